@@ -162,12 +162,12 @@ def _is_wrong(problem: SoftMargin | HardMargin, solution: KernelSolution) -> Mas
     found = solution.certificate
     reached = max(found.gap, found.worst_residual, found.rounding_floor, DEFAULT_TOL)
     tie = solution._on_margin_within * min(reached / found.tol, 1.0)
-    return problem._signs * solution._fitted <= tie
+    return problem.signs * solution._fitted <= tie
 
 
 def _is_last_of_class(problem: SoftMargin | HardMargin, kept: Floats) -> Mask:
     """Without such a row only the other class is left to predict."""
-    signs = problem._signs * (problem._weights > 0)
+    signs = problem.signs * (problem._weights > 0)
     return (kept == 0) & (np.where(signs > 0, (signs > 0).sum(), (signs < 0).sum()) == 1)
 
 
@@ -181,9 +181,9 @@ def _can_matter(problem: SoftMargin | HardMargin, solution: KernelSolution, kept
     if not ((alpha > dust) & (np.where(matters | (kept == 0), solution.mu, 0.0) > dust)).any():
         # b is the midpoint of an interval, which ends at the nearest row of either class outside
         # the margin. Without that row β is the same, but the midpoint moves.
-        margins = problem._signs * solution._fitted
+        margins = problem.signs * solution._fitted
         for sign in (-1, 1):
-            rows = np.flatnonzero((problem._signs == sign) & (problem._weights > 0) & ~matters)
+            rows = np.flatnonzero((problem.signs == sign) & (problem._weights > 0) & ~matters)
             if rows.size:
                 matters[rows[margins[rows].argmin()]] = True
         matters |= alpha > 0

@@ -34,7 +34,7 @@ class MarginJudge(Judge):
 
     def _assess(self, candidate: Candidate) -> Assessment:
         problem, tol, alpha = self.problem, self.tol, candidate.alpha
-        signs, present = problem._signs, problem._present
+        signs, present = problem.signs, problem._present
         C = price_of_slack(problem, alpha)
         upper = upper_bounds(problem, math.inf if allows_no_slack(problem) else C)
         repaired = repair(alpha, signs, upper)
@@ -102,7 +102,7 @@ class MarginJudge(Judge):
     def _best_intercept(self, values: Floats) -> float:
         """The b that is best for the primal given f − b. The midpoint, if there is an interval."""
         problem, rows = self.problem, self.problem._present
-        signs = problem._signs[rows]
+        signs = problem.signs[rows]
         kinks = signs - values[rows]  # the b that puts each row on its margin
         if allows_no_slack(problem):
             return float(kinks[signs > 0].max() + kinks[signs < 0].min()) / 2

@@ -168,7 +168,7 @@ def verify_machine(
         coef = solution.coef if linear else None
         if isinstance(problem, BinaryProblem):
             # Its f is built from its own labels. Under the opposite label, that is a negative α.
-            alpha = np.where(solution.dual_coef * problem._signs < 0, -np.abs(alpha), alpha)
+            alpha = np.where(solution.dual_coef * problem.signs < 0, -np.abs(alpha), alpha)
     if intercept is not None:
         intercept = float(as_vector(np.ravel(intercept), "intercept", 1, "classifier")[0])
     if coef is not None:

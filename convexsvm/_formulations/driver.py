@@ -132,7 +132,7 @@ def _builder(problem: KernelProblem, form: str) -> Builder:
 
 def _data(problem: KernelProblem, H: Matrix) -> MachineData:
     if isinstance(problem, BinaryProblem):
-        y = problem._signs
+        y = problem.signs
     else:
         y = problem.y if isinstance(problem, RegressionProblem) else np.ones(problem.X.shape[0])
     rows, names = problem._present, ("C", "budget", "nu", "epsilon")

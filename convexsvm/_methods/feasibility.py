@@ -51,7 +51,7 @@ class Feasibility:
     def check_identical_rows(self) -> None:
         """Raise if one point carries both labels. An RBF kernel has no other overlap."""
         rows = self._problem._present
-        points, positive = identical_rows(self._problem.X[rows]), self._problem._signs[rows] > 0
+        points, positive = identical_rows(self._problem.X[rows]), self._problem.signs[rows] > 0
         _, first, second = np.intersect1d(points[positive], points[~positive], return_indices=True)
         if first.size:
             witness = np.zeros(len(self._problem.y))

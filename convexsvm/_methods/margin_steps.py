@@ -50,7 +50,7 @@ class MarginSteps(Steps):
     def __init__(self, judge: MarginJudge, run: Run) -> None:
         super().__init__(judge, run)
         self.feasibility = Feasibility(judge, run.limits)
-        self._signs = self.problem._signs
+        self._signs = self.problem.signs
 
     def warm_alpha(self, warm_start: Any) -> Floats:
         problem, n_rows = self.problem, len(self._signs)

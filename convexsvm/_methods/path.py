@@ -64,7 +64,7 @@ def trace(judge: MarginJudge, C_min: float, C_max: float, limits: Limits) -> Tra
     """
     problem = judge.problem
     present = problem._present
-    signs, weights = problem._signs[present], problem._weights[present]
+    signs, weights = problem.signs[present], problem._weights[present]
     unit = BoxDual.of_classifier(judge.operator[present], signs, weights)
     homotopy = Homotopy(unit, judge.tol, limits)
     kept: list[Piece] = []
@@ -114,7 +114,7 @@ def sure_length(judge: MarginJudge, rate: Floats) -> float:
     The homotopy sees a slope only beside the largest kernel values, so it also finds no end where
     a small column or a near duplicate decides. Infinity needs a proof that the rates cancel in β.
     """
-    problem, signed = judge.problem, judge.problem._signs * rate
+    problem, signed = judge.problem, judge.problem.signs * rate
     if not rate.any():
         return math.inf
     if isinstance(problem.kernel, RBF):  # under which different points are independent

@@ -92,7 +92,7 @@ def _from_dual(
     if alpha.ndim == 2:
         weights = alpha[:, 0] - alpha[:, 1]
     elif isinstance(problem, BinaryProblem):
-        weights = alpha * problem._signs[problem._present]
+        weights = alpha * problem.signs[problem._present]
     else:
         weights = alpha
     # On unscaled data α cannot carry all the digits of β. Where CVXPY gave Hᵀc a variable of its

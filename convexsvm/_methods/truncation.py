@@ -107,7 +107,7 @@ class Truncation:
         H, problem = self.features.H, self.features.problem
         rows = self.reduced.rows.get("margin", np.empty(0, np.intp))
         if rows.shape in ((len(H),), (len(H), 2)):
-            signs = getattr(problem, "_signs", np.ones(problem.X.shape[0]))[problem._present]
+            signs = getattr(problem, "signs", np.ones(problem.X.shape[0]))[problem._present]
             weights = z[rows] @ [1, -1] if rows.ndim == 2 else z[rows] * signs
             difference = self._block[rows.ravel()].T @ z[rows.ravel()] + weights @ H
             if (np.abs(difference) <= _SAME_PULL * (np.abs(weights) @ np.abs(H))).all():

@@ -25,9 +25,14 @@ class BinaryProblem(KernelProblem, LabelledProblem):
             )
 
     @cached_property
-    def _signs(self) -> Floats:
-        """y as ±1. It is 0 for a row of weight 0 whose label is neither class."""
-        return (self.y == self.classes[1]).astype(np.float64) - (self.y == self.classes[0])
+    def signs(self) -> Floats:
+        """The labels as ±1, the y of the formulas: +1 for `classes[1]` and −1 for `classes[0]`.
+
+        It is 0 for a row of weight 0 whose label is neither class.
+        """
+        signs = (self.y == self.classes[1]).astype(np.float64) - (self.y == self.classes[0])
+        signs.setflags(write=False)
+        return signs
 
 
 class MarginProblem(BinaryProblem):
@@ -145,7 +150,7 @@ def allows_no_slack(problem: MarginProblem) -> bool:
 
 def class_weights(problem: BinaryProblem) -> tuple[float, float]:
     """The total weight of the negative class, and of the positive one."""
-    weights, signs = problem._weights, problem._signs
+    weights, signs = problem._weights, problem.signs
     return float(weights[signs < 0].sum()), float(weights[signs > 0].sum())
 
 

@@ -84,7 +84,7 @@ class NuMargin(BinaryProblem, StandardProblem):
         check_feasible_nu(self.nu, class_weights(self), self.classes)
 
     def _reduce(self) -> StandardForm:
-        signs = np.where(self._signs > 0, 1.0, -1.0)
+        signs = np.where(self.signs > 0, 1.0, -1.0)
         rows, weights = np.argsort(signs, kind="stable"), class_weights(self)
         half = min(self.nu * sum(weights) / 2, *weights)
         return StandardForm(

@@ -33,7 +33,7 @@ def heaviest_overlap(
 ) -> Floats | None:
     """The optimal a, whose sum is the smallest feasible budget. None if it cannot be proved."""
     rows, overlap = problem._present, np.zeros(len(problem.y))
-    signs, weights = problem._signs[rows], problem._weights[rows]
+    signs, weights = problem.signs[rows], problem._weights[rows]
     if isinstance(problem.kernel, RBF):
         # This kernel can fit any labels on distinct points, so only identical rows need slack.
         points = identical_rows(problem.X[rows])
@@ -53,7 +53,7 @@ def heaviest_overlap(
         return None
     overlap[rows] = a
     # HiGHS is feasible only to about 1e-7, which would pass off a narrow margin as an overlap.
-    proven = not a.any() or proves_overlap(problem, operator, problem._signs * overlap)
+    proven = not a.any() or proves_overlap(problem, operator, problem.signs * overlap)
     return overlap if proven else None
 
 

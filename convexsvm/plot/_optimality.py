@@ -132,7 +132,7 @@ def _step(problem: KernelProblem, judged: Assessment) -> tuple[Floats, Any, str]
         return errors, np.c_[along, [-1, -1, 0, 0, 1, 1]], "y − f(x)"
     places, edge, name = fitted, 0.0, "f(x)"
     if isinstance(problem, BinaryProblem):
-        places, name = problem._signs[problem._present] * fitted, "y f(x)"
+        places, name = problem.signs[problem._present] * fitted, "y f(x)"
         edge = 1.0 if judged.rho is None else judged.rho
     left = edge if _is_hard(problem) else min(places.min(), edge)
     return places, [(left, 1), (edge, 1), (edge, 0), (max(places.max(), edge), 0)], name

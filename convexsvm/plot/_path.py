@@ -74,7 +74,7 @@ def _draw_shares(ax: Axes, path: SolutionPath, C: Floats) -> None:
     problem, rows = path.problem, path.problem._present
     shares = np.array([path._alpha_at(each)[rows] / each for each in C]) / problem._weights[rows]
     lines = [np.c_[C, column] for column in shares.T]
-    colours = [COLOURS[int(sign > 0)] for sign in problem._signs[rows]]
+    colours = [COLOURS[int(sign > 0)] for sign in problem.signs[rows]]
     curves = LineCollection(lines, colors=colours, linewidths=0.7, alpha=0.8)
     ax.add_collection(curves, autolim=False)  # matplotlib 3.9 gets its limits wrong on a log axis
     ax.update_datalim([(C[0], 0), (C[-1], 1)])

@@ -121,7 +121,7 @@ def overlap(
         raise ValueError(f"features must be two numbers, but is {features!r}.")
     X = dense(problem.X[:, columns])
     given = witness.witness if isinstance(witness, NotSeparableError) else witness
-    weights, signs = as_vector(given, "witness", len(X)), problem._signs
+    weights, signs = as_vector(given, "witness", len(X)), problem.signs
     if weights.min() < 0 or not np.allclose([weights[signs == s].sum() for s in (-1, 1)], 1):
         raise ValueError("witness must have weights of at least 0 that sum to 1 in each class.")
 

@@ -36,7 +36,7 @@ def groups(problem: KernelProblem) -> dict[str, Mask]:
     if not isinstance(problem, BinaryProblem):
         return {"rows": drawn}
     sides = zip(problem.classes, (-1, 1), strict=True)
-    return {f"class {label}": drawn & (problem._signs == sign) for label, sign in sides}
+    return {f"class {label}": drawn & (problem.signs == sign) for label, sign in sides}
 
 
 def legend(ax: Axes, handles: dict[str, Any], loc: Any = "best", ncols: int = 1) -> None:

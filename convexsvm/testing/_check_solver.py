@@ -208,7 +208,7 @@ def _variants(problem: SoftMargin) -> Iterator[tuple[str, SoftMargin]]:
 
     yield "", problem
     yield "its rows were reversed", taking(rows[::-1], None if weights is None else weights[::-1])
-    yield "its labels were swapped", replace(problem, y=problem.classes[1 * (problem._signs < 0)])
+    yield "its labels were swapped", replace(problem, y=problem.classes[1 * (problem.signs < 0)])
     if isinstance(problem.kernel, Linear | RBF) and not sp.issparse(X):
         yield f"X was translated by {_SHIFT:g}", replace(problem, X=X + _SHIFT)
     if weights is not None and not (weights % 1).any() and weights.sum() <= _MOST_REPEATS:
