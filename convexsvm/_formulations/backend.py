@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import cvxpy as cp
+import numpy as np
+from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
 
 from convexsvm._base.limits import Stop
 from convexsvm._base.process import in_child_process
@@ -81,8 +83,28 @@ def checked_solver(solver: Any, limited: bool) -> str:
     return name
 
 
+class _WithoutPowerCones(CLARABEL):
+    """CVXPY warns of a rounded exponent only if the solver has power cones, and we have none."""
+
+    SUPPORTED_CONSTRAINTS = tuple(
+        cone for cone in CLARABEL.SUPPORTED_CONSTRAINTS if cone not in (cp.PowCone3D, cp.PowConeND)
+    )
+
+    def name(self) -> str:
+        return "CONVEXSVM"
+
+
+def conic_data(problem: cp.Problem) -> tuple[dict[str, Any], Any, list[Any]]:
+    """`get_problem_data` in Clarabel's layout, asked so that CVXPY has nothing to warn of."""
+    with np.errstate(all="ignore"):
+        # By default CVXPY warns whenever an atom makes it fall back on this backend.
+        return problem.get_problem_data(
+            _WithoutPowerCones(), ignore_dpp=True, canon_backend="SCIPY", solver_opts={}
+        )
+
+
 @contextlib.contextmanager
-def silence() -> Iterator[None]:
+def _silence() -> Iterator[None]:
     """OSQP prints even when not verbose, and CVXPY warns of what the certificate will judge."""
     with _turn, contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -92,7 +114,7 @@ def silence() -> Iterator[None]:
 def run(model: Model, settings: Settings) -> Report:
     """Solve the model, which leaves values in its variables and constraints unless it fails."""
     problem = model.as_problem()
-    with silence():
+    with _silence():
         try:
             data, chain, inverse = problem.get_problem_data(settings.solver, solver_opts={})
         except cp.SolverError:

@@ -15,7 +15,7 @@ from cvxpy.reductions.cvx_attr2constr import CvxAttr2Constr
 
 from convexsvm._base.arrays import EPS, Floats, Indices, Matrix
 from convexsvm._base.inputs import LARGEST_VALUE
-from convexsvm._formulations.backend import silence
+from convexsvm._formulations.backend import conic_data
 from convexsvm._formulations.model import Model
 from convexsvm._kernels.definiteness import rounding_allowance
 from convexsvm._problems.program import Cones, Point, Program, Region
@@ -78,8 +78,7 @@ def checked_model(objective: Any, variables: Any, constraints: Any) -> Model:
             )
     if len(set(map(id, constraints.values()))) < len(constraints):
         raise ValueError("model.constraints holds the same constraint under two names.")
-    with silence():
-        used = cp.Problem(objective, list(constraints.values())).variables()
+    used = cp.Problem(objective, list(constraints.values())).variables()
     given = {id(variable): name for name, variable in variables.items()}
     named: dict[str, cp.Variable] = {}
     unnamed = (f"unnamed_{number}" for number in range(len(used)))
@@ -100,10 +99,7 @@ def checked_model(objective: Any, variables: Any, constraints: Any) -> Model:
 def reduce(model: Model) -> Reduced:
     problem = _convex_problem(model)
     try:
-        with silence():
-            data, chain, inverse = problem.get_problem_data(
-                "CLARABEL", ignore_dpp=True, solver_opts={}
-            )
+        data, chain, inverse = conic_data(problem)
     except cp.SolverError:
         raise ValueError(f"The model is not among the {_COVERED} that can be certified.") from None
     program = _program(data, float(inverse[-1]["offset"]))
@@ -165,8 +161,7 @@ def _convex_problem(model: Model) -> cp.Problem:
                 f"The model is not convex: the constraint {name!r} is not, {rules}. A constraint "
                 "must read convex <= concave, or affine == affine."
             )
-    with silence():
-        problem = model.as_problem()
+    problem = model.as_problem()
     if problem.is_mixed_integer():
         raise ValueError("The model is not convex: it has integer or boolean variables.")
     for name, variable in model.variables.items():
