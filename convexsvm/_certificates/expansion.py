@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from convexsvm._base.arrays import EPS, Floats, Indices, Mask, squared_norms
-from convexsvm._kernels.inner_product import LinearOperator, PolynomialOperator
+from convexsvm._kernels.inner_product import LinearOperator, PolynomialOperator, power_rounding
 from convexsvm._kernels.on_device import DevicePolynomialOperator
 from convexsvm._kernels.operator import KernelOperator
 
@@ -134,8 +134,9 @@ def _cancellation(
 ) -> Floats:
     """The error in each value from inner products that are far smaller than their own terms.
 
-    Each γ⟨x, x′⟩ is off by up to ε·γ‖x‖‖x′‖/2 however small it is. Hölder's inequality bounds what
-    the power and the sum make of that by `sizes`, so no kernel value is needed again.
+    Each γ⟨x, x′⟩ is off by about ε·γ‖x‖‖x′‖/2 however small it is, and by more if it has many
+    terms. Hölder's inequality bounds what the power and the sum make of that by `sizes`, so no
+    kernel value is needed again.
     """
     squares, least = operator.by_row(_squares_and_least).T
     degree, gamma = kernel._degree, kernel._gamma
@@ -143,7 +144,7 @@ def _cancellation(
         return np.zeros(len(sizes))  # no two terms differ in sign
     lengths = np.sqrt(abs(gamma) * squares)
     reach = np.linalg.norm(np.abs(dual_coef) ** (1 / degree) * lengths, ord=degree)
-    error = EPS / 2 * lengths * reach
+    error = operator.rounding() / power_rounding(degree) * EPS / 2 * lengths * reach
     return degree * error * (sizes ** (1 / degree) + error) ** (degree - 1)
 
 
@@ -185,7 +186,7 @@ def expand_linear(
         squared_norm=float(beta @ beta) + unused,
         repair_squared=float(repair @ repair) + unused,
         repair_along=float(beta @ repair) + unused,
-        errors=EPS * errors,
+        errors=operator.rounding() * errors,
         alpha_noise=EPS * float(noise[present].max()),
         coef=whole,
         mismatch=(float(mismatch @ mismatch) + unused) ** 0.5,

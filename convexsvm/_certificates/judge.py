@@ -16,6 +16,7 @@ from convexsvm._certificates.expansion import (
     expand_linear,
 )
 from convexsvm._certificates.kkt import Multipliers
+from convexsvm._certificates.spot_check import Discrepancy, check_linear, check_product
 from convexsvm._certificates.verdict import Finding, Findings, certify
 from convexsvm._kernels.exact import exact_dot
 from convexsvm._kernels.inner_product import LinearOperator
@@ -133,6 +134,13 @@ class Judge(ABC):
             coef = operator.coef(dual_coef)
         return expand_linear(operator, present, dual_coef, repaired, free, coef)
 
+    def _spot_check(self, dual_coef: Floats, expansion: Expansion) -> Discrepancy:
+        problem, operator = self.problem, self.operator
+        data = problem.X, problem._present, dual_coef
+        if isinstance(operator, LinearOperator):
+            return check_linear(*data, expansion, operator.centre)
+        return check_product(problem.kernel, *data, expansion.values, expansion.errors)
+
     def _moved(
         self, intercept: float, expansion: Expansion, direction: int, offset: float = 0.0
     ) -> float:
@@ -153,13 +161,15 @@ class Judge(ABC):
         bounds: Bounds,
         primal_feasibility: Finding,
         *,
+        dual_coef: Floats,
+        expansion: Expansion,
         feasible: Floats,
         intercept_error: float,
     ) -> tuple[Certificate, bool]:
         """The certificate, and whether it is at the limit of float64.
 
-        `feasible` has each row's weight in the repaired β, and `intercept_error` is what storing b
-        loses, over the scale of f.
+        `dual_coef` has each row's weight in β, and `feasible` that in the repaired β.
+        `intercept_error` is what storing b loses, over the scale of f.
         """
         measured: Findings = {
             "dual_feasibility": kkt.dual_feasibility(),
@@ -176,11 +186,16 @@ class Judge(ABC):
         if isinstance(self.operator, LinearOperator) and not has_coef:
             advice = "Pass coef as well, since a coef built from alpha magnifies alpha's rounding"
         note = f"Rounding alone can leave residuals near {resolution:.0e}. {advice}, or raise tol."
+        # The floor rests on an estimate of the errors in f. Larger ones raise it as much.
+        found = self._spot_check(dual_coef, expansion)
+        floor = bounds.floor * found.factor
+        if bounds.floor <= self.tol < floor:
+            at_limit, note = True, found.words
         doubt = self.convexity.doubt(feasible, bounds.dual)
         certificate = certify(
             objectives=(bounds.primal, bounds.dual),
             measured=measured,
-            rounding_floor=bounds.floor,
+            rounding_floor=floor,
             tol=self.tol,
             claim="stationary" if doubt else "global",
             claim_note=doubt,

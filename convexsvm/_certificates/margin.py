@@ -71,6 +71,8 @@ class MarginJudge(Judge):
             kkt,
             bounds,
             self._primal_feasibility(bounds, margins, C, claimed),
+            dual_coef=signs * alpha,
+            expansion=expansion,
             feasible=repaired,
             intercept_error=EPS * abs(intercept),
         )

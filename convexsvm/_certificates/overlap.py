@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.preprocessing import PolynomialFeatures
 
-from convexsvm._base.arrays import EPS, Floats, Indices, Matrix, dense, typical
+from convexsvm._base.arrays import Floats, Indices, Matrix, dense, typical
+from convexsvm._certificates.spot_check import check_product
 from convexsvm._cluster.shards import fetched, stays_remote
 from convexsvm._kernels.formulas import Linear, Polynomial
 from convexsvm._kernels.inner_product import central_point, centred
@@ -71,5 +72,9 @@ def proves_overlap(problem: BinaryProblem, operator: KernelOperator, signed: Flo
         allowed = _IN_EACH_FEATURE * (np.abs(weights) @ abs(features)) + _WEIGHT_ROUNDING
         return bool((np.abs(weights @ features) <= allowed).all())
     values, sizes = operator[rows].product_and_size(operator[rows], weights)
-    squared = abs(weights @ values) + EPS * (np.abs(weights) @ sizes)
+    errors = operator[rows].rounding() * sizes
+    by_row = np.zeros((3, len(signed)))
+    by_row[:, rows] = weights, values, errors
+    found = check_product(problem.kernel, problem.X, rows, *by_row)
+    squared = abs(weights @ values) + found.factor * (np.abs(weights) @ errors)
     return bool(squared**0.5 <= _IN_KERNEL_VALUES * typical(operator[problem._present].distances()))

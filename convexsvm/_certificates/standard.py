@@ -100,6 +100,8 @@ class StandardJudge(Judge):
             kkt,
             bounds,
             self._primal_feasibility(form, fit, kkt, claimed),
+            dual_coef=dual_coef,
+            expansion=expansion,
             feasible=feasible,
             intercept_error=intercept_error,
         )

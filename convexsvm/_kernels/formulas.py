@@ -261,7 +261,8 @@ class Custom(Kernel):
     fn : callable
         ``fn(A, B)`` returns the matrix K(A[i], B[j]) for two sets of rows, which are float64
         arrays or CSR arrays as X is. It must be symmetric. A solve calls it on one tile of the
-        matrix after another, from one thread. A solution can be pickled only if `fn` can.
+        matrix after another, from one thread, so a value must depend on its own two rows alone:
+        compute a median width or a mean beforehand. A solution can be pickled only if `fn` can.
     psd : bool, default=False
         True vouches that a matrix which is too large to check in full is positive semidefinite.
         Without that, its certificate proves only a stationary point. A sample is checked anyway.

@@ -67,6 +67,14 @@ def centred(X: Matrix, centre: Floats) -> Matrix:
     return X - centre
 
 
+def sum_growth(terms: Indices | int) -> Floats:
+    """The error of a sum of this many terms, in multiples of ε times the sum of their sizes.
+
+    Each addition is off by up to ε/2, and such errors add up like a random walk.
+    """
+    return np.maximum(np.sqrt(terms) / 2, 1.0)
+
+
 class InnerProductOperator(KernelOperator):
     """A kernel that is a function of ⟨x − centre, x′ − centre⟩."""
 
@@ -122,6 +130,15 @@ class InnerProductOperator(KernelOperator):
         products = squared_norms(self.features)[None]
         self._transform(products)
         return products[0]
+
+    def rounding(self) -> Floats:
+        return EPS * sum_growth(self._terms)
+
+    @property
+    def _terms(self) -> Indices | int:
+        """How many terms each point's inner products can have."""
+        table = self.table
+        return np.diff(table.indptr)[self.ids] if sp.issparse(table) else table.shape[1]
 
     def _transform(self, products: Floats) -> None:
         """Overwrite inner products with kernel values."""
@@ -269,8 +286,8 @@ class PolynomialOperator(InnerProductOperator):
         super().__init__(X, np.zeros(X.shape[1]), n_threads)
         self._degree, self._gamma, self._coef0 = degree, gamma, coef0
 
-    def rounding(self) -> float:
-        return power_rounding(self._degree)
+    def rounding(self) -> Floats:
+        return power_rounding(self._degree) * sum_growth(self._terms)
 
     def _transform(self, products: Floats) -> None:
         tiles.polynomial_from_products(products, self._gamma, self._coef0, self._degree)

@@ -13,7 +13,7 @@ import numpy as np
 from convexsvm._base.arrays import EPS, Floats, Indices, Mask, Matrix, spans
 from convexsvm._kernels.device_rows import DeviceRows
 from convexsvm._kernels.devices import Array, Device
-from convexsvm._kernels.inner_product import LinearOperator, power_rounding
+from convexsvm._kernels.inner_product import LinearOperator, power_rounding, sum_growth
 from convexsvm._kernels.operator import KernelOperator
 from convexsvm._kernels.rbf import FAR, rbf_rounding
 from convexsvm._kernels.tiles import EXPONENT_ROUNDINGS
@@ -85,6 +85,9 @@ class DeviceOperator(KernelOperator):
         with self.device.in_use():
             products = self.device.put(self._norms[self.ids])
             return self.device.get(self._transform(products))
+
+    def rounding(self) -> Floats:
+        return EPS * sum_growth(self._width)
 
     def block(self, other: Self, out: Floats | None = None) -> Floats:
         with self.device.in_use():
@@ -218,8 +221,8 @@ class DevicePolynomialOperator(DeviceOperator):
         """These rows on the host, from which the certificate bounds their cancellation."""
         return self._data[self.ids]
 
-    def rounding(self) -> float:
-        return power_rounding(self._degree)
+    def rounding(self) -> Floats:
+        return power_rounding(self._degree) * sum_growth(self._width)
 
     def _transform(self, products: Array) -> Array:
         products *= self._gamma
@@ -255,7 +258,7 @@ class DeviceRBFOperator(DeviceOperator):
         return np.ones(len(self))
 
     def rounding(self) -> Floats:
-        return rbf_rounding(self._norms[self.ids])
+        return rbf_rounding(self._norms[self.ids], self._width)
 
     def _tile(self, other: Self, left: _Rows, right: _Rows) -> Array:
         device, products = self.device, left.features @ right.features.T

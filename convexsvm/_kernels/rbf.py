@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from convexsvm._base.arrays import EPS, Floats, Indices, Matrix, dense, evenly, spans, squared_norms
 from convexsvm._base.threads import for_each
 from convexsvm._kernels import tiles
-from convexsvm._kernels.inner_product import InnerProductOperator, central_point
+from convexsvm._kernels.inner_product import InnerProductOperator, central_point, sum_growth
 from convexsvm._kernels.lanes import VECTOR_BYTES
 from convexsvm._kernels.operator import KernelOperator
 from convexsvm._kernels.thin_rows import ThinRows, rbf_by_rows, thin_rows
@@ -45,9 +45,9 @@ def rbf_operator(X: Matrix, typical: Indices, gamma: float, n_threads: int) -> K
     return RBFOperator(X, centre, gamma, n_threads)
 
 
-def rbf_rounding(norms: Floats) -> Floats:
+def rbf_rounding(norms: Floats, terms: Indices | int) -> Floats:
     """A row's relative error grows with γ‖x − centre‖², until differences take over."""
-    return EPS * (1 + np.minimum(norms, FAR) / 2)
+    return EPS * (1 + sum_growth(terms) * np.minimum(norms, FAR) / 2)
 
 
 def _suits_float32(norms: Floats) -> bool:
@@ -84,7 +84,7 @@ class RBFOperator(InnerProductOperator):
         return np.ones(len(self))
 
     def rounding(self) -> Floats:
-        return rbf_rounding(self._norms[self.ids])
+        return rbf_rounding(self._norms[self.ids], self._terms)
 
     def _tiler(self, other: Self, columns: slice) -> Callable[[slice], Floats]:
         products = self._product_tiler(other, columns)
@@ -149,7 +149,7 @@ class ThinRBFOperator(KernelOperator):
         return np.ones(len(self))
 
     def rounding(self) -> Floats:
-        return rbf_rounding(self._rows.norms[self.ids])
+        return rbf_rounding(self._rows.norms[self.ids], np.diff(self._rows.starts)[self.ids])
 
     def block(self, other: Self, out: Floats | None = None) -> Floats:
         block = np.empty((len(self), len(other)), self.dtype) if out is None else out

@@ -5,9 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from convexsvm._base.arrays import Floats, Matrix, dense, spans
+from convexsvm._base.arrays import Floats, Matrix, dense, spans, typical
 from convexsvm._base.inputs import as_matrix
 from convexsvm._kernels.operator import KernelOperator
+
+BATCH_REMEDY = (
+    "A kernel function must give each pair of rows the same value in every call. Compute any "
+    "width, mean or scale once from all of X, outside the function, or pass the whole matrix with "
+    "Precomputed."
+)
+# No rounding explains a change by this share of a value's scale, even in float32. The certificate
+# weighs smaller ones against `tol`.
+_PLAINLY_CHANGED = 0.01
 
 
 class GramOperator(KernelOperator):
@@ -54,6 +63,22 @@ class FunctionOperator(KernelOperator):
     def _tiler(self, other: Self, columns: slice) -> Callable[[slice], Floats]:
         strip = other._X[other.ids[columns]]
         return lambda rows: self._call(self._X[self.ids[rows]], strip).astype(float, copy=False)
+
+    def check_batches(self) -> None:
+        """Raise if the values of these points plainly change with the company they are asked in."""
+        whole, half = self.block(self), len(self) // 2
+        lengths = np.sqrt(np.abs(whole.diagonal()))
+        scales = np.outer(lengths, lengths) + np.abs(whole) + typical(np.abs(whole))
+        for rows, columns in (np.s_[:1, -1:], np.s_[half:, : half + 1]):
+            part = self[rows].block(self[columns])
+            changes = np.abs(part - whole[rows, columns]) / scales[rows, columns]
+            if changes.max() > _PLAINLY_CHANGED:
+                worst = np.unravel_index(changes.argmax(), changes.shape)
+                raise ValueError(
+                    "The custom kernel's values depend on the batch: one pair of rows got "
+                    f"{whole[rows, columns][worst]:.6g} in a call with {len(self)} rows, and "
+                    f"{part[worst]:.6g} in a smaller call. {BATCH_REMEDY}"
+                )
 
     def _call(self, A: Matrix, B: Matrix) -> Floats:
         name = "The custom kernel's result"

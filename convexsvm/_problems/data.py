@@ -26,6 +26,7 @@ from convexsvm._kernels.device_rows import DeviceRows
 from convexsvm._kernels.devices import Device
 from convexsvm._kernels.formulas import RBF, Custom, Kernel, Linear, Precomputed
 from convexsvm._kernels.operator import KernelOperator
+from convexsvm._kernels.supplied import FunctionOperator
 
 # A custom kernel is tried on this many rows at once, so that a faulty one fails early.
 _TRIAL_ROWS = 64
@@ -113,6 +114,7 @@ class KernelProblem(DataProblem):
             sample = fetched(self.X[:_TRIAL_ROWS]).copy()  # some functions refuse read-only rows
             name = "The custom kernel's matrix"
             as_symmetric(self.kernel.fn(sample, sample), name, sample.shape[0], "row it is given")
+            FunctionOperator(sample, self.kernel.fn).check_batches()
         elif isinstance(self.kernel, RBF):
             check_scale(self.kernel.gamma**0.5, "The square root of gamma")
         elif not np.abs(self._operator(1).diagonal()).max() <= LARGEST_VALUE**2:
