@@ -10,7 +10,7 @@ from convexsvm.testing import check_solver, soft_margin_problems
 
 
 def simplified_smo(problem, tol=1e-5, max_passes=10):
-    K, y, C, n = problem.kernel(problem.X), problem.y, problem.C, len(problem.y)
+    K, y, C, n = problem.kernel(problem.X), problem.signs, problem.C, len(problem.y)
     rng, alpha, b, passes = np.random.default_rng(0), np.zeros(n), 0.0, 0
     while passes < max_passes:
         changed = 0

@@ -53,7 +53,8 @@ def check_solver(
     ----------
     fn : callable
         Takes a `SoftMargin`, and returns `(alpha, intercept)` or a `KernelSolution`. An intercept
-        of None stands for the best one, and so goes untested.
+        of None stands for the best one, and so goes untested. The labels as ±1 are the
+        problem's `signs`.
     problems : strategy or SoftMargin, default=None
         What to solve. By default, `soft_margin_problems()`.
     tol : float, default=1e-4
