@@ -12,7 +12,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from convexsvm._base.arrays import Floats, Indices, Labels, dense
-from convexsvm._base.inputs import as_labels, as_responses, as_vector
+from convexsvm._base.inputs import as_responses, as_vector
+from convexsvm._base.labels import as_labels
 from convexsvm._base.threads import single_threaded_blas
 from convexsvm._certificates.verify import as_tolerance, verify_machine
 from convexsvm._cluster.shards import fetched

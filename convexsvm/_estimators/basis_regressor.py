@@ -9,7 +9,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from convexsvm._base.arrays import Floats, dense, spans
-from convexsvm._base.inputs import as_matrix, as_weights, check_scale
+from convexsvm._base.inputs import as_matrix, as_weights, check_scale, computed
+from convexsvm._base.missing import check_none_hidden
 from convexsvm._estimators.base import Estimator
 from convexsvm._estimators.inputs import check_no_overflow, validated_rows
 from convexsvm._solvers.regression_rows import BasisFit, RegressionRows
@@ -122,6 +123,7 @@ def _as_responses(y: Any, n_rows: int, owner: str) -> tuple[Floats, bool]:
     """y as a matrix, and whether it came as a vector."""
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    check_none_hidden(y := computed(y), "y")
     values = np.asanyarray(dense(y))
     Y = as_matrix(values[:, None] if values.ndim == 1 else values, "y", copy=False)
     if len(Y) != n_rows:

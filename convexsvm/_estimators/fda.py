@@ -14,7 +14,7 @@ from convexsvm._certificates.design import ScoringDesign
 from convexsvm._certificates.scoring import certify_scores_only
 from convexsvm._certificates.verify import DEFAULT_TOL
 from convexsvm._estimators.discriminant import Discriminant
-from convexsvm._estimators.inputs import class_labels, refuse_what_conversion_would_hide
+from convexsvm._estimators.inputs import class_labels, for_scikit_learn
 from convexsvm._estimators.regressors import (
     Quadratic,
     basis_of,
@@ -147,7 +147,7 @@ class FDA(Discriminant):
                 "regressor must be an instance of a scikit-learn regressor, such as MARS(), "
                 f"but is {self.regressor!r}."
             )
-        refuse_what_conversion_would_hide(X, training=True)
+        X = for_scikit_learn(X, training=True)
         y = class_labels(self, y)
         validate_data(self, X, skip_check_array=True)
         check_consistent_length(X, y)
@@ -230,7 +230,7 @@ class FDA(Discriminant):
     def _basis(self, X: Any) -> Matrix:
         if self.regressor_ is None or hasattr(self, "coef_"):
             return super()._basis(X)
-        refuse_what_conversion_would_hide(X, training=False)
+        X = for_scikit_learn(X, training=False)
         # The regressor's first step checks the columns, and knows what form they may take.
         if self.certificate_.claim == "scores_only":
             return self._predictions(X)

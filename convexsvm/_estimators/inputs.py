@@ -10,14 +10,18 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, validate_data
 
 from convexsvm._base.arrays import Floats, Labels, Matrix
+from convexsvm._base.columns import check_same_columns, column_names
 from convexsvm._base.inputs import (
-    as_labels,
     as_matrix,
     as_responses,
     as_symmetric,
     check_magnitude,
+    checked_matrix,
+    computed,
     is_dask,
 )
+from convexsvm._base.labels import as_labels
+from convexsvm._base.missing import check_none_hidden, check_unmasked, first_missing
 from convexsvm._cluster.intake import as_rows, is_remote
 from convexsvm._cluster.shards import not_by_blocks
 from convexsvm._estimators.base import warn_the_user
@@ -26,7 +30,7 @@ from convexsvm._estimators.parameters import takes_gram
 
 def validated_rows(estimator: Any, X: Any, *, reset: bool, keep_float32: bool = False) -> Matrix:
     """X as a finite matrix. `reset` records its columns, and otherwise they must be as recorded."""
-    refuse_what_conversion_would_hide(X, training=reset)
+    check_none_hidden(X := for_scikit_learn(X, training=reset), "X")
     try:
         rows = validate_data(
             estimator,
@@ -35,17 +39,24 @@ def validated_rows(estimator: Any, X: Any, *, reset: bool, keep_float32: bool = 
             accept_sparse="csr",
             dtype=[np.float64, np.float32] if keep_float32 else np.float64,
             order="C",
+            copy=sp.issparse(X),
             ensure_all_finite=False,
         )
-        return as_matrix(rows, "X", keep_float32=keep_float32, copy=False)
     except (TypeError, ValueError) as error:
         raise _fault_by_column_name(X) or error from None
+    return checked_matrix(rows, X, "X")
 
 
-def refuse_what_conversion_would_hide(X: Any, *, training: bool) -> None:
-    """scikit-learn would drop a mask, or load a Dask array that the user meant to fit by blocks."""
-    if np.ma.is_masked(X) or (training and is_dask(X)):
+def for_scikit_learn(X: Any, *, training: bool) -> Any:
+    """X in a form from which scikit-learn drops neither a mask nor the names of the columns."""
+    if training and is_dask(X):  # the user meant to fit it by blocks, and not to load it
         as_matrix(X, "X")  # raises
+    check_unmasked(X := computed(X), "X")
+    if type(X).__name__ == "RecordBatch":
+        import pyarrow
+
+        return pyarrow.table(X)
+    return X
 
 
 def check_no_overflow(results: Floats) -> None:
@@ -64,6 +75,9 @@ def training_rows(estimator: Any, X: Any, *, record: bool = True) -> Matrix:
     """
     # The type of a Gram matrix tells the check of its definiteness how precise it is.
     gram = takes_gram(estimator)
+    if not record:
+        fitted_names = tuple(getattr(estimator, "feature_names_in_", ()))
+        check_same_columns(column_names(X), fitted_names, order_only=True)
     if is_remote(X):
         if gram:
             raise not_by_blocks("A precomputed kernel")
@@ -92,14 +106,15 @@ def class_labels(estimator: Any, y: Any) -> Labels:
     if labels.dtype.kind in "biu":  # whole numbers are always labels, and the check is slow
         return labels
     if labels.dtype == object:
-        is_number = np.array([isinstance(label, Real) for label in labels])
-        if is_number.all():
-            labels = np.array(labels.tolist())
-        elif is_number.any():
-            number, other = labels[is_number][0], labels[~is_number][0]
-            raise ValueError(
-                f"The labels in y must be of one kind, but it has {number!r} and {other!r}."
-            )
+        for kind in Real, str:
+            if (of_kind := np.array([isinstance(label, kind) for label in labels], bool)).all():
+                labels = as_labels(labels.tolist(), len(labels)) if kind is Real else labels
+                break
+            if of_kind.any():
+                one, other = labels[of_kind][0], labels[~of_kind][0]
+                raise ValueError(
+                    f"The labels in y must be of one kind, but it has {one!r} and {other!r}."
+                )
     check_classification_targets(labels)
     return labels
 
@@ -111,9 +126,9 @@ def training_responses(estimator: Any, X: Matrix, y: Any) -> Floats:
 
 
 def _fault_by_column_name(X: Any) -> ValueError | None:
-    """What a problem would say of a data frame, since scikit-learn names no column."""
+    """What a problem would say, since scikit-learn names no column and no missing value."""
     try:
-        if hasattr(X, "columns"):
+        if hasattr(X, "columns") or first_missing(X, ndim=2):
             as_matrix(X, "X", copy=False)
     except ValueError as error:
         return error
@@ -128,7 +143,7 @@ def _given(estimator: Any, y: Any) -> Any:
     if y is None:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-    y = np.asarray(y) if is_dask(y) else y
+    check_none_hidden(y := computed(y), "y")
     if np.asarray(y).shape[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected. Pass numpy.ravel(y)."
         warn_the_user(message, DataConversionWarning)

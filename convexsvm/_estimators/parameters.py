@@ -9,7 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexsvm._base.arrays import Floats, Labels, Matrix, spans, squared_norms
-from convexsvm._base.inputs import as_count, as_number, as_weights, first_labels
+from convexsvm._base.inputs import as_count, as_number, as_weights
+from convexsvm._base.labels import first_labels
 from convexsvm._base.threads import single_threaded_blas
 from convexsvm._cluster.shards import RemoteMatrix
 from convexsvm._kernels.formulas import RBF, Custom, Kernel, Linear, Polynomial, Precomputed, Tanh

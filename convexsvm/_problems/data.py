@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from convexsvm._base.arrays import Floats, Indices, Matrix
+from convexsvm._base.columns import Names, attach_names, attached_names, column_names
 from convexsvm._base.inputs import (
     LARGEST_VALUE,
     as_matrix,
@@ -15,7 +16,6 @@ from convexsvm._base.inputs import (
     as_weights,
     check_magnitude,
     check_scale,
-    column_names,
 )
 from convexsvm._base.lazy import cached_property
 from convexsvm._base.storage import Record
@@ -46,15 +46,20 @@ class DataProblem(Record):
     X: Any
     _: KW_ONLY
     sample_weight: Any = None
-    _column_names: tuple[str, ...] | None = field(init=False)
+    _column_names: Names = field(init=False)
 
     def __post_init__(self) -> None:
-        X, names = self._checked_X(), column_names(self.X)
+        X, names = self._checked_X(), attached_names(self.X) or column_names(self.X)
         if X.shape[0] == 0:
             raise ValueError("X has no rows.")
         self._set(X=X, _column_names=names)
         if self.sample_weight is not None:
             self._set(sample_weight=as_weights(self.sample_weight, X.shape[0]))
+
+    def _set(self, **values: Any) -> None:
+        super()._set(**values)
+        if "_column_names" in values:  # here, so that a problem from a pickle has them too
+            attach_names(self.X, self._column_names)
 
     def _checked_X(self) -> Matrix:
         return as_matrix(self.X, "X")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from convexsvm._base.arrays import Labels
-from convexsvm._base.inputs import as_labels
+from convexsvm._base.labels import as_labels
 from convexsvm._problems.data import DataProblem
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from convexsvm._base.arrays import Floats
-from convexsvm._base.inputs import as_number, first_labels
+from convexsvm._base.inputs import as_number
+from convexsvm._base.labels import first_labels
 from convexsvm._base.lazy import cached_property
 from convexsvm._problems.data import KernelProblem
 from convexsvm._problems.labelled import LabelledProblem

@@ -85,7 +85,8 @@ class PenalizedASR(LabelledProblem):
                 f"{n_classes - 1}."
             )
         if self.omega is not None:
-            self._set(omega=as_symmetric(self.omega, "omega", n_features, "feature"))
+            omega = as_symmetric(self.omega, "omega", n_features, "feature", is_penalty=True)
+            self._set(omega=omega)
             _ = self._omega_factor  # an indefinite Ω fails here rather than in a solver
 
     def _with_lam(self, lam: float) -> "PenalizedASR":

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from convexsvm._base.arrays import Floats, Indices, Labels, Matrix, dense, spans
+from convexsvm._base.columns import Names
 from convexsvm._base.inputs import as_new_rows
 from convexsvm._base.storage import Record
 from convexsvm._base.table import Table
@@ -59,7 +60,7 @@ class Solution(Record):
     method: str
     stages: tuple[Stage, ...]
     classes: Labels
-    _column_names: tuple[str, ...] | None
+    _column_names: Names
 
     def __repr__(self) -> str:
         return (

@@ -8,7 +8,8 @@ from matplotlib.lines import Line2D
 from sklearn.utils.validation import check_is_fitted
 
 from convexsvm._base.arrays import Floats
-from convexsvm._base.inputs import as_count, as_labels, as_vector
+from convexsvm._base.inputs import as_count, as_vector
+from convexsvm._base.labels import as_labels
 from convexsvm._estimators.discriminant import Discriminant
 from convexsvm._estimators.fda import FDA
 from convexsvm.plot._style import COLOURS, GUIDE, axes, legend, positions, require, style_of

@@ -8,6 +8,7 @@ from matplotlib.lines import Line2D
 from scipy.spatial import ConvexHull
 
 from convexsvm._base.arrays import Floats, dense
+from convexsvm._base.columns import text_only
 from convexsvm._base.inputs import as_vector
 from convexsvm._cluster.shards import RemoteMatrix, not_by_blocks
 from convexsvm._kernels.formulas import Precomputed
@@ -166,7 +167,7 @@ def _require_features(problem: KernelProblem) -> None:
 
 
 def _draw_rows(ax: Axes, problem: KernelProblem, X: Floats, columns: list[int]) -> dict[str, Any]:
-    names = problem._column_names
+    names = text_only(problem._column_names)
     for axis, column in zip((ax.xaxis, ax.yaxis), columns, strict=True):
         axis.set_label_text(names[column] if names else f"x{column + 1}", parse_math=False)
     handles = {}
