@@ -14,7 +14,6 @@ from convexsvm._certificates.verify import (
     judge_for,
     verify,
 )
-from convexsvm._methods.changed_model import ChangedModel
 from convexsvm._methods.cvxpy_stage import check_size
 from convexsvm._methods.options import Options, Run, as_max_size
 from convexsvm._methods.scoring import solve_by_regression
@@ -30,6 +29,7 @@ from convexsvm._solvers.sparse_scores import starting_scores
 if TYPE_CHECKING:
     from convexsvm._formulations.features import Features
     from convexsvm._formulations.model import Model
+    from convexsvm._methods.changed_model import ChangedModel
 
 
 class Formulation(SelfJudging):
@@ -172,8 +172,9 @@ class Formulation(SelfJudging):
         made = [self._model.objective, *self._model.constraints.values()]
         return set(map(id, now)) != set(map(id, made))
 
-    def _changed(self) -> ChangedModel:
+    def _changed(self) -> "ChangedModel":
         from convexsvm._formulations.canonical import checked_model, reduce
+        from convexsvm._methods.changed_model import ChangedModel
 
         reduced = reduce(checked_model(self.objective, self.variables, self.constraints))
         return ChangedModel(self._problem, self._form, self._model, self._features, reduced)

@@ -14,8 +14,8 @@ import numpy as np
 from convexsvm._base.arrays import EPS, Floats, typical
 from convexsvm._certificates.cones import planes, violations
 from convexsvm._certificates.repair import repaired
-from convexsvm._certificates.units import judging_units, objective_size, quotient
-from convexsvm._certificates.verdict import Finding, certify, ratio
+from convexsvm._certificates.units import judging_units, objective_size, quotient, shares
+from convexsvm._certificates.verdict import Finding, certify, ratio, worst_finding
 from convexsvm._problems.certificate import Certificate
 from convexsvm._problems.program import Point, Program
 
@@ -23,6 +23,17 @@ Namer: TypeAlias = Callable[[int], str]
 
 # A repair moves a multiplier that is 0 this much less readily than one that is not.
 _RELUCTANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """How far the model that a program stands for is from that program, at one point."""
+
+    worth: float = 0.0  # the change in the objective and in the constraints times their multipliers
+    slope: float = 0.0  # the relative error of their gradients
+    words: str = ""  # on those two
+    broken: Finding = (0.0, "")  # the model's worst relative violation
+    rounding: float = 0.0  # what the rounding of the model's own data is worth
 
 
 @dataclass(frozen=True)
@@ -35,12 +46,14 @@ class ProgramJudge:
     row_name: Namer = str
     column_name: Namer = str
 
-    def assess(self, point: Point, extra_floor: float = 0.0) -> Certificate:
+    def assess(
+        self, point: Point, extra_floor: float = 0.0, mismatch: Mismatch | None = None
+    ) -> Certificate:
         # What overflows becomes NaN or infinity, and fails.
         with np.errstate(all="ignore"):
-            return self._assess(point, extra_floor)
+            return self._assess(point, extra_floor, mismatch or Mismatch())
 
-    def _assess(self, point: Point, extra_floor: float) -> Certificate:
+    def _assess(self, point: Point, extra_floor: float, mismatch: Mismatch) -> Certificate:
         program, units = self.program, judging_units(self.program, point)
         upper, lower = self._upper_bound(point, units), self._lower_bound(point, units)
         value = program.value(point.x)
@@ -51,16 +64,26 @@ class ProgramJudge:
             why = "no point near this one meets the constraints"
         elif math.isinf(lower):
             why = "no multipliers near these give a bound"
-        floor = max(self._rounding_floor(point, units, size), extra_floor)
+        floor = self._rounding_floor(point, units, size)
+        floor = max(floor, extra_floor, ratio(mismatch.rounding, size))
+        gap, apart = ratio(spread, size), ratio(mismatch.worth, size) + mismatch.slope
+        if not apart <= max(gap, self.tol):
+            why = mismatch.words
+        if apart <= self.tol and mismatch.broken[0] <= self.tol:
+            upper, lower = upper + mismatch.worth, lower - mismatch.worth
+        else:  # they are the bounds of another problem
+            upper, lower = math.inf, -math.inf
         return certify(
             objectives=(
                 self.sense * (upper + program.constant) + 0.0,
                 self.sense * (lower + program.constant) + 0.0,
             ),
             measured={
-                "gap": (ratio(spread, size), why),
+                "gap": (gap + apart, why),
                 "stationarity": self._stationarity(point, units),
-                "primal_feasibility": self._primal_feasibility(point, units),
+                "primal_feasibility": worst_finding(
+                    self._primal_feasibility(point, units), mismatch.broken
+                ),
                 "dual_feasibility": self._dual_feasibility(point, units),
                 "complementarity": self._complementarity(point, units, size),
             },
@@ -101,13 +124,13 @@ class ProgramJudge:
         program, n = self.program, len(point.x)
         region, sizes = program.dual_region, np.concatenate(units)
         errors = np.abs(region.slack(np.concatenate(point))[:n])
-        residuals = _shares(errors, region.row_sizes(sizes)[:n])
+        residuals = shares(errors, region.row_sizes(sizes)[:n])
         # At a huge C or with an offset, β is a small difference of large terms. So an error that
         # rounding does not explain is also measured against ‖β‖, in general √(xᵀPx).
         curvature, energy = program.P.diagonal(), abs(point.x @ (program.P @ point.x))
         unexplained = np.maximum(errors - region.noise(sizes)[:n], 0.0) * (curvature > 0)
         net = np.maximum(np.sqrt(energy * np.abs(curvature)), errors)
-        residuals = np.maximum(residuals, _shares(unexplained, net))
+        residuals = np.maximum(residuals, shares(unexplained, net))
         return _worst(residuals, "the Lagrangian's gradient is not 0", self.column_name)
 
     def _primal_feasibility(self, point: Point, units: Point) -> Finding:
@@ -115,12 +138,12 @@ class ProgramJudge:
         slack = region.slack(point.x)
         G, equality = planes(region.cones, slack)
         errors, weights = violations(G, equality, slack), abs(G)
-        residuals = _shares(errors, weights @ region.row_sizes(units.x))
+        residuals = shares(errors, weights @ region.row_sizes(units.x))
         # An offset makes the terms of yf ≥ 1 large, but leaves the 1 as it is.
         constants = weights @ np.abs(region.b)
         constants[region.cones.linear :] = 0.0
         unexplained = np.maximum(errors - weights @ region.noise(units.x), 0.0) * (constants > 0)
-        residuals = np.maximum(residuals, _shares(unexplained, constants))
+        residuals = np.maximum(residuals, shares(unexplained, constants))
         return _worst(
             residuals, "a constraint is broken", self._plane_namer(G.indices[G.indptr[:-1]])
         )
@@ -130,7 +153,7 @@ class ProgramJudge:
         mapped = cones.dual_map @ point.z
         G, equality = planes(cones, mapped)
         errors = violations(G, equality, mapped) * ~equality
-        residuals = _shares(errors, abs(G) @ (abs(cones.dual_map) @ units.z))
+        residuals = shares(errors, abs(G) @ (abs(cones.dual_map) @ units.z))
         namer = self._plane_namer(G.indices[G.indptr[:-1]])
         return _worst(residuals, "a multiplier has the wrong sign", namer)
 
@@ -164,8 +187,8 @@ class ProgramJudge:
             region.magnitudes.power(2) @ (1 / np.where(curvature > 0, curvature, np.inf))
         )
         norm = np.full(len(z), np.sqrt(abs(point.x @ (program.P @ point.x))))
-        effects = np.maximum(_shares(z, units.z), _shares(z * lengths, norm))
-        return np.minimum(_shares(slack, sizes), effects)[: region.cones.linear]
+        effects = np.maximum(shares(z, units.z), shares(z * lengths, norm))
+        return np.minimum(shares(slack, sizes), effects)[: region.cones.linear]
 
     def _rounding_floor(self, point: Point, units: Point, size: float) -> float:
         """What one rounding of every term is worth. Huge numbers that cancel show up here."""
@@ -184,10 +207,6 @@ class ProgramJudge:
 
     def _plane_namer(self, first_rows: np.ndarray) -> Namer:
         return lambda plane: self.row_name(int(first_rows[plane]))
-
-
-def _shares(errors: Floats, sizes: Floats) -> Floats:
-    return np.where(errors == 0, 0.0, quotient(errors, sizes))
 
 
 def _worst(residuals: Floats, words: str, name: Namer) -> Finding:

@@ -20,7 +20,7 @@ def objective_size(program: Program, x: Floats) -> float:
 def working_units(program: Program, x: Floats, cost: float) -> Floats:
     """For each variable, the change that tells on its rows or on an objective of size `cost`."""
     region = program.region
-    units = _reach(region.magnitudes.T, np.abs(region.b))
+    units = _reach(region.magnitudes.T, region.cones.shared(np.abs(region.b)))
     if cost > 0:
         curvature = np.maximum(program.P.diagonal(), 0.0)
         units = np.minimum(units, np.sqrt(quotient(cost, curvature)))
@@ -56,6 +56,11 @@ def quotient(top: Floats | float, bottom: Floats) -> Floats:
     """top/bottom, and infinity where the bottom is not positive."""
     with np.errstate(over="ignore"):
         return np.divide(top, bottom, out=np.full(len(bottom), np.inf), where=bottom > 0)
+
+
+def shares(errors: Floats, sizes: Floats) -> Floats:
+    """errors/sizes, where 0/0 is 0."""
+    return np.where(errors == 0, 0.0, quotient(errors, sizes))
 
 
 def _reach(magnitudes: Matrix, sizes: Floats) -> Floats:

@@ -7,17 +7,17 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-import scipy.linalg
 import scipy.sparse as sp
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.reductions.cvx_attr2constr import CvxAttr2Constr
 
-from convexsvm._base.arrays import EPS, Floats, Indices, Matrix
+from convexsvm._base.arrays import Floats, Indices
 from convexsvm._base.inputs import LARGEST_VALUE
 from convexsvm._formulations.backend import conic_data
+from convexsvm._formulations.exponents import with_fine_exponents
 from convexsvm._formulations.model import Model
-from convexsvm._kernels.definiteness import rounding_allowance
+from convexsvm._formulations.quadratic import is_convex_form, with_own_factors
 from convexsvm._problems.program import Cones, Point, Program, Region
 
 _PLAIN_ATTRIBUTES = ("nonneg", "nonpos", "pos", "neg", "bounds")
@@ -29,6 +29,7 @@ class Reduced:
     """A model's program. The positions of each name in x or z come in the name's own shape."""
 
     model: Model
+    restated: Model  # what CVXPY was given
     program: Program
     sense: float
     columns: dict[str, Indices]
@@ -97,7 +98,9 @@ def checked_model(objective: Any, variables: Any, constraints: Any) -> Model:
 
 
 def reduce(model: Model) -> Reduced:
-    problem = _convex_problem(model)
+    _check_leaves(model)
+    restated = with_own_factors(model.mapped(with_fine_exponents))
+    problem = _convex_problem(restated)
     try:
         data, chain, inverse = conic_data(problem)
     except cp.SolverError:
@@ -122,7 +125,7 @@ def reduce(model: Model) -> Reduced:
                 "own. State it with <=, >= or ==."
             )
     rows = {
-        name: _positions(starts.get(c.id, 0), (c.size,) if _is_cone(c) else c.shape)
+        name: _positions(starts.get(c.id, 0), (c.size,) if is_cone(c) else c.shape)
         for name, c in model.constraints.items()
     }
     named = {int(where.flat[0]) for where in columns.values() if where.size}
@@ -131,7 +134,7 @@ def reduce(model: Model) -> Reduced:
         for variable in stuffed.variables
         if (start := stuffed.var_id_to_col[variable.id]) not in named
     ]
-    return Reduced(model, program, _sense(model), columns, rows, added)
+    return Reduced(model, restated, program, _sense(model), columns, rows, added)
 
 
 def _sense(model: Model) -> float:
@@ -161,6 +164,10 @@ def _convex_problem(model: Model) -> cp.Problem:
                 f"The model is not convex: the constraint {name!r} is not, {rules}. A constraint "
                 "must read convex <= concave, or affine == affine."
             )
+    return model.as_problem()
+
+
+def _check_leaves(model: Model) -> None:
     problem = model.as_problem()
     if problem.is_mixed_integer():
         raise ValueError("The model is not convex: it has integer or boolean variables.")
@@ -174,7 +181,6 @@ def _convex_problem(model: Model) -> cp.Problem:
     for parameter in problem.parameters():
         if parameter.value is None:
             raise ValueError(f"The parameter {parameter.name()!r} has no value.")
-    return problem
 
 
 def _program(data: dict[str, Any], constant: float) -> Program:
@@ -198,28 +204,14 @@ def _program(data: dict[str, Any], constant: float) -> Program:
             )
     P.eliminate_zeros()
     A.eliminate_zeros()
-    if not _is_semidefinite(P):
+    if not is_convex_form(P):
         raise ValueError(
             "The model is not convex: a quadratic form in its objective has a negative eigenvalue."
         )
     return Program(P, q, Region(A, b, cones), constant)
 
 
-def _is_semidefinite(P: Matrix) -> bool:
-    """CVXPY takes `psd_wrap` on trust, and forgives negative eigenvalues below a fixed size."""
-    diagonal, entries = P.diagonal(), np.diff(P.indptr)
-    if (diagonal[entries > 0] <= 0).any():
-        return False
-    coupled = np.flatnonzero(entries > 1)
-    if not coupled.size:
-        return True
-    roots = np.sqrt(diagonal[coupled])
-    block = P[coupled][:, coupled].toarray() / np.outer(roots, roots)
-    block.flat[:: len(block) + 1] += rounding_allowance(EPS) * np.linalg.norm(block)
-    return scipy.linalg.lapack.dpotrf(block, overwrite_a=True)[1] == 0
-
-
-def _is_cone(constraint: cp.Constraint) -> bool:
+def is_cone(constraint: cp.Constraint) -> bool:
     return isinstance(constraint, cp.SOC | cp.ExpCone)
 
 

@@ -1,6 +1,8 @@
 """A CVXPY model whose parts have names."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import cvxpy as cp
 
@@ -15,6 +17,15 @@ class Model:
     def of(cls, objective: cp.Minimize | cp.Maximize, **constraints: cp.Constraint) -> "Model":
         variables = cp.Problem(objective, list(constraints.values())).variables()
         return cls(objective, {variable.name(): variable for variable in variables}, constraints)
+
+    @property
+    def parts(self) -> list[Any]:
+        return [self.objective, *self.constraints.values()]
+
+    def mapped(self, change: Callable[[Any], Any]) -> "Model":
+        """The model with `change(part)` for its objective and for each constraint."""
+        constraints = {name: change(part) for name, part in self.constraints.items()}
+        return Model(change(self.objective), self.variables, constraints)
 
     def as_problem(self) -> cp.Problem:
         return cp.Problem(self.objective, list(self.constraints.values()))

@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from convexsvm._base.arrays import Floats, Indices, dense
-from convexsvm._certificates.program import ProgramJudge
+from convexsvm._certificates.program import Mismatch, ProgramJudge
+from convexsvm._formulations.canonical import Reduced
+from convexsvm._formulations.features import Features
+from convexsvm._formulations.model import Model
 from convexsvm._kernels.formulas import Precomputed
+from convexsvm._methods.agreement import Agreement
 from convexsvm._methods.options import Run, status_of
-from convexsvm._methods.program import at_precision_limit, solve_reduced
+from convexsvm._methods.program import Departure, at_precision_limit, solve_reduced
 from convexsvm._methods.readout import Function, fitted_values, read_function
 from convexsvm._methods.truncation import Truncation, is_truncated
 from convexsvm._problems.certificate import Certificate
@@ -18,11 +22,6 @@ from convexsvm._problems.errors import InfeasibleError
 from convexsvm._problems.model_solution import ModelSolution
 from convexsvm._problems.nu import OneClass
 from convexsvm._problems.program import Point
-
-if TYPE_CHECKING:
-    from convexsvm._formulations.canonical import Reduced
-    from convexsvm._formulations.features import Features
-    from convexsvm._formulations.model import Model
 
 # Clarabel's bound on a margin of 0 comes within this share of the spread of the rows.
 _NO_MARGIN = 1e-10
@@ -34,18 +33,16 @@ class ChangedModel:
 
     problem: Any
     form: str
-    original: "Model"
-    features: "Features | None"
-    reduced: "Reduced"
+    original: Model
+    features: Features | None
+    reduced: Reduced
 
     def solve(self, run: Run) -> ModelSolution:
         problem, reduced, judge = self.problem, self.reduced, self._judge(run.options.tol)
-        attempt = solve_reduced(reduced, judge, run, self._truncation)
-        point, certificate = attempt.point, attempt.certificate
+        attempt = solve_reduced(reduced, judge, run, self._departures)
+        point, function = attempt.point, self._function(attempt.point)
+        certificate = self._confirmed(attempt.certificate, point, function)
         self._require_a_margin(certificate)
-        function = self._function(point)
-        if function.error > certificate.rounding_floor:
-            certificate = judge.assess(point, function.error)
         if attempt.doubt:
             certificate = replace(certificate, satisfied=False, reason=attempt.doubt)
         at_limit = bool(attempt.doubt) or at_precision_limit(certificate)
@@ -64,7 +61,7 @@ class ChangedModel:
             method=self.form,
             stages=tuple(run.stages),
             classes=np.array([-1, 1]) if one_class else getattr(problem, "classes", np.array([])),
-            objective=reduced.sense * (reduced.program.value(point.x) + reduced.program.constant),
+            objective=self._agreement.objective(point),
             variables=_plain(reduced.variables(point)),
             multipliers=_plain(reduced.multipliers(point)),
             coef=function.coef,
@@ -89,11 +86,27 @@ class ChangedModel:
             _filled(solution._z, len(origin.z), solution.multipliers, reduced.rows, "multipliers"),
         )
         function = self._function(point)
-        certificate = self._judge(tol).assess(point, function.error)
+        certificate = self._confirmed(self._judge(tol).assess(point), point, function)
         if certificate.satisfied and not self._states(solution, function, tol):
             reason = "The solution's coef, dual_coef or intercept is not what its variables give."
             return replace(certificate, satisfied=False, reason=reason)
         return certificate
+
+    def _confirmed(self, certificate: Certificate, point: Point, function: Function) -> Certificate:
+        """The program's certificate, with what sets the model and its f apart from the program."""
+        mismatch = self._agreement.mismatch(point)
+        # Far from the optimum, the variables that CVXPY adds are not at their atoms' values.
+        if not certificate.satisfied and not self._agreement.has_known_errors:
+            mismatch = Mismatch(rounding=mismatch.rounding)
+        return self._judge(certificate.tol).assess(point, function.error, mismatch)
+
+    @cached_property
+    def _agreement(self) -> Agreement:
+        return Agreement(self.reduced)
+
+    @property
+    def _departures(self) -> list[Departure]:
+        return [self._agreement, *filter(None, [self._truncation])]
 
     def _states(self, solution: ModelSolution, function: Function, tol: float) -> bool:
         """Whether both have the same f on the training rows. Their weights need not be close."""

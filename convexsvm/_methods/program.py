@@ -1,28 +1,37 @@
 """The method for a changed model: a solver, the exact finish, and a proof if there is no answer."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
+from convexsvm._base.arrays import Floats, Mask
 from convexsvm._base.limits import Stop
 from convexsvm._certificates import rays
 from convexsvm._certificates.program import ProgramJudge
 from convexsvm._certificates.verify import DEFAULT_TOL
+from convexsvm._formulations.canonical import Reduced
+from convexsvm._formulations.program import solve_program
 from convexsvm._methods.cvxpy_stage import solver_name, solver_settings
 from convexsvm._methods.options import Run
-from convexsvm._methods.truncation import Truncation
 from convexsvm._problems.certificate import CONDITIONS, Certificate
 from convexsvm._problems.errors import InfeasibleError
 from convexsvm._problems.program import Point, Program
 from convexsvm._solvers.program_finish import finish_program, working_scales
 
-if TYPE_CHECKING:
-    from convexsvm._formulations.canonical import Reduced
-
 # In a proof of infeasibility, rows with under this share of the largest term go unmentioned.
 _MENTIONED = 1e-9
-_AS_RESOLVED = "as far as rounding lets the kernel matrix be known"
+
+
+class Departure(Protocol):
+    """A way in which the program may differ from the model, so that its proofs do not carry over.
+
+    Each method gives its reason, or "" if the proof holds for the model.
+    """
+
+    def doubt_of_conflict(self, rows: Mask) -> str: ...
+
+    def doubt_of_ray(self, start: Floats, direction: Floats) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -46,7 +55,7 @@ class Attempt:
 
 
 def solve_reduced(
-    reduced: "Reduced", judge: ProgramJudge, run: Run, truncation: Truncation | None
+    reduced: Reduced, judge: ProgramJudge, run: Run, departures: list[Departure]
 ) -> Attempt:
     """The best answer. Raises if the program is proved to have none."""
     program, limits, finish = reduced.program, run.limits, run.options.finish
@@ -71,7 +80,7 @@ def solve_reduced(
         attempt = close_stage(point, stop)
         if point is None and not searched:
             searched = True
-            if doubt := _raise_if_hopeless(reduced, run, truncation):
+            if doubt := _raise_if_hopeless(reduced, run, departures):
                 return replace(attempt, doubt=doubt)
         if finish and not limits.reached() and (point is not None or about is not None):
             run.begin("finish")
@@ -83,7 +92,7 @@ def solve_reduced(
             break
         about = attempt.point
     if np.isinf(attempt.certificate.gap) and not searched:
-        attempt = replace(attempt, doubt=_raise_if_hopeless(reduced, run, truncation))
+        attempt = replace(attempt, doubt=_raise_if_hopeless(reduced, run, departures))
     return replace(attempt, stop=limits.reached() or attempt.stop)
 
 
@@ -101,8 +110,6 @@ def _is_final(certificate: Certificate) -> bool:
 def _by_solver(
     program: Program, run: Run, solver: str, about: Point | None
 ) -> tuple[Point | None, Stop]:
-    from convexsvm._formulations.program import solve_program
-
     if stop := run.limits.reached():
         return None, stop
     settings = replace(solver_settings(run), solver=solver)
@@ -121,10 +128,10 @@ def _solved(program: Program, run: Run) -> Point:
     return finish_program(program, point or program.origin(), run.limits)
 
 
-def _raise_if_hopeless(reduced: "Reduced", run: Run, truncation: Truncation | None) -> str:
+def _raise_if_hopeless(reduced: Reduced, run: Run, departures: list[Departure]) -> str:
     """A solver's word that there is no answer is never taken. Only a checked proof is.
 
-    A proof that may rest on what a kernel's factor leaves out is returned in words instead.
+    A proof that may hold only for the program, and not for the model, is returned in words instead.
     """
     program = reduced.program
     if run.limits.reached():
@@ -136,8 +143,11 @@ def _raise_if_hopeless(reduced: "Reduced", run: Run, truncation: Truncation | No
         named = [repr(name) for name, rows in reduced.rows.items() if used[rows].any()]
         which = f"the constraint{'s' * (len(named) > 1)} {', '.join(named)}"
         which = (which if named else "its constraints") + " together" * (len(named) > 1)
-        if truncation and truncation.may_explain_conflict(used):
-            return f"The model may be infeasible: {_AS_RESOLVED}, no point meets {which}."
+        for departure in departures:
+            if doubt := departure.doubt_of_conflict(used):
+                return (
+                    f"The model may be infeasible: no point was found to meet {which}, but {doubt}."
+                )
         raise InfeasibleError(f"The model is infeasible: no point meets {which}.")
     if not program.q.any():
         return ""
@@ -145,13 +155,15 @@ def _raise_if_hopeless(reduced: "Reduced", run: Run, truncation: Truncation | No
     if not rays.is_falling_ray(program, direction):
         return ""
     shortest = rays.shortest_point(program)
-    if ProgramJudge(shortest, DEFAULT_TOL).assess(_solved(shortest, run)).satisfied:
+    start = _solved(shortest, run)
+    if ProgramJudge(shortest, DEFAULT_TOL).assess(start).satisfied:
         moved = [repr(name) for name, where in reduced.columns.items() if direction[where].any()]
         line = (
             "its objective improves without limit along a line that moves "
-            f"{', '.join(moved)} and breaks no constraint."
+            f"{', '.join(moved)} and breaks no constraint"
         )
-        if truncation and truncation.may_explain_ray(direction):
-            return f"The model may be unbounded: {_AS_RESOLVED}, {line}"
-        raise ValueError(f"The model is unbounded: {line}")
+        for departure in departures:
+            if doubt := departure.doubt_of_ray(start.x, direction):
+                return f"The model may be unbounded: once reduced, {line}, but {doubt}."
+        raise ValueError(f"The model is unbounded: {line}.")
     return ""

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 # The multipliers of "margin" are α if they pull on β as α would, to this share of the terms.
 _SAME_PULL = 1e-12
+_LOST = "the kernel may have directions that are lost in the rounding of its matrix"
 
 
 def is_truncated(features: "Features") -> bool:
@@ -69,7 +70,7 @@ class Truncation:
         f = np.abs(H @ beta + b)
         return ratio(float((moved / np.maximum(f, max(typical(f), abs(b)))).max()), stiffness)
 
-    def may_explain_conflict(self, rows: Mask) -> bool:
+    def doubt_of_conflict(self, rows: Mask) -> str:
         """Whether these rows may be dependent in H alone.
 
         Two rows are so only if they are about one point, and a limit on ‖β‖ holds in any direction.
@@ -77,11 +78,12 @@ class Truncation:
         held = self.reduced.program.region.cones.shared(rows.astype(float)) > 0
         held &= np.diff(self._block.indptr) > 0
         coordinates = np.unique(self._block[held & ~self._states_f].indices)
-        return not self.dual and held.sum() > 2 and len(coordinates) < len(self.columns)
+        dependent = not self.dual and held.sum() > 2 and len(coordinates) < len(self.columns)
+        return _LOST if dependent else ""
 
-    def may_explain_ray(self, direction: Floats) -> bool:
+    def doubt_of_ray(self, start: Floats, direction: Floats) -> str:
         """Whether α may run away only because cᵀKc is 0 for HHᵀ and not for K."""
-        return self.dual and bool(direction[self.columns].any())
+        return _LOST if self.dual and direction[self.columns].any() else ""
 
     @cached_property
     def _left_out(self) -> Floats:
