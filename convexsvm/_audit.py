@@ -18,7 +18,7 @@ from convexsvm._base.threads import single_threaded_blas
 from convexsvm._certificates.verify import as_tolerance, verify_machine
 from convexsvm._cluster.shards import fetched
 from convexsvm._estimators import pairs
-from convexsvm._estimators.inputs import training_rows
+from convexsvm._estimators.inputs import paired_rows, training_rows
 from convexsvm._estimators.jobs import TrainingSet, headed
 from convexsvm._estimators.machine import KernelMachine
 from convexsvm._estimators.parameters import gamma_of, kernel_of, key_of, row_weights
@@ -55,7 +55,7 @@ def audit(
     estimator : fitted estimator
         An `SVC`, `NuSVC`, `SVR`, `NuSVR` or `OneClassSVM` of scikit-learn, scikit-learn-intelex or
         convexsvm. It may end a pipeline, or be the `best_estimator_` of a search such as `SVCCV`.
-    X : array-like, sparse matrix or Dask array of shape (rows, features)
+    X : array-like, sparse matrix or Dask collection of shape (rows, features)
         The rows that `estimator` was fitted on, in their order.
     y : array-like of shape (rows,), default=None
         Their labels or responses. Only a `OneClassSVM` needs none.
@@ -80,6 +80,7 @@ def audit(
     tol = as_tolerance(estimator.tol if tol is None else tol)
     if y is None and kind != "OneClassSVM":
         raise ValueError(f"audit needs the y that this {kind} was fitted on.")
+    X, y, sample_weight = paired_rows(estimator, X, y, sample_weight)
     with single_threaded_blas():
         model = _Model(estimator, kind, X, sample_weight)
         if kind in ("SVC", "NuSVC"):

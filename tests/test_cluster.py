@@ -10,11 +10,13 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
@@ -31,6 +33,7 @@ distributed = pytest.importorskip("distributed", reason="needs the extra `dask`"
 dask = pytest.importorskip("dask")
 psutil = pytest.importorskip("psutil")
 da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
 
 # Even without a dashboard the scheduler opens a port for HTTP, by default always the same one.
 LOOPBACK = {
@@ -214,6 +217,103 @@ def test_a_solution_predicts_by_blocks(client):
         solution.predict(in_blocks(X[:, :2]))
     with pytest.raises(NotFittedError):
         cs.SVC().predict(in_blocks(X))
+
+
+FEATURES = ["a", "b", "c"]
+# The classes lie far apart, and the weights are 1 in one and 2 in the other.
+TABLE = pd.DataFrame(blobs(shift=8)[0], columns=FEATURES).assign(y=y, w=y + 1.0)
+TABLE["text"] = np.array(["no", "yes"])[y]
+REORDERED = {
+    "sampled": lambda frame: frame.map_partitions(lambda part: part.sample(frac=0.9)),
+    "shuffled on disk": lambda frame: frame.shuffle("a", shuffle_method="disk"),
+}
+
+
+def sampled():
+    """Other rows in another order, each time it is computed."""
+    return REORDERED["sampled"](dd.from_pandas(TABLE, npartitions=2))
+
+
+def assert_paired(problem):
+    upper = problem.X.fetch()[:, 0] > 4
+    assert_array_equal(problem.signs > 0, upper)
+    assert_array_equal(problem.sample_weight, upper + 1)
+
+
+@pytest.mark.parametrize("step", REORDERED.values(), ids=REORDERED)
+def test_each_row_of_a_frame_keeps_its_label_and_weight(client, step):
+    frame = step(dd.from_pandas(TABLE, npartitions=2))
+    assert_paired(cs.SoftMargin(frame[FEATURES], frame["text"], sample_weight=frame["w"]))
+
+
+def test_so_does_each_row_of_an_array(client):
+    whole = in_blocks(TABLE[[*FEATURES, "y", "w"]].to_numpy(), 40)
+    whole = whole.map_blocks(lambda block: np.random.default_rng().permutation(block))
+    assert_paired(cs.SoftMargin(whole[:, :3], whole[:, 3:4], sample_weight=whole[:, 4]))
+
+
+def test_estimators_fit_and_score_rows_with_their_own_labels(client):
+    frame = sampled()
+    rows, labels, local = frame[FEATURES], frame["y"], TABLE[FEATURES]
+    assert cs.SVR(epsilon=0.01).fit(rows, labels).score(local, y) > 0.99
+    assert cs.SVC().fit(rows, labels).score(rows, labels) == 1
+    assert cs.PDA().fit(local, y).score(rows, labels) == 1
+    one_class = cs.OneClassSVM().fit(rows, sample_weight=labels)
+    assert one_class.support_vectors_.min() > 4
+
+
+def test_audit_computes_X_and_y_in_one_run(client, tmp_path):
+    def once(part):
+        """The rows of the fit on the first run, and in reverse on any other."""
+        if (mark := tmp_path / str(part.index[0])).exists():
+            return part[::-1]
+        mark.touch()
+        return part
+
+    frame = dd.from_pandas(TABLE, npartitions=2).map_partitions(once, meta=TABLE[:0])
+    model = cs.SVC().fit(TABLE[FEATURES], y)
+    assert cs.audit(model, frame[FEATURES], frame["y"]).optimal
+
+
+def test_rows_that_cannot_be_paired_are_refused(client):
+    frame = sampled()
+    rows, labels = frame[FEATURES], frame["y"]
+    # Dask gives each array, and each collection that it persists, its own copy of the sampling.
+    with pytest.raises(ValueError, match="y comes out differently each time"):
+        cs.SVC().fit(rows.to_dask_array(), labels)
+    with pytest.raises(ValueError, match="X and y have different indexes"):
+        cs.SoftMargin(rows.persist(), labels.persist())
+    # The remedy, after which arrays serve too.
+    frame = frame.persist()
+    rows = frame[FEATURES].to_dask_array()
+    assert_paired(cs.SoftMargin(rows, frame["y"], sample_weight=frame["w"]))
+
+
+def test_a_frame_brings_its_column_names(client):
+    frame, labels = dd.from_pandas(TABLE, npartitions=2), y.copy()
+    solution = cs.solve(replace(cs.SoftMargin(frame[FEATURES], labels), C=2))
+    assert labels.flags.writeable
+    for model in solution, cs.SVC().fit(frame[FEATURES], y), cs.PDA().fit(TABLE[FEATURES], y):
+        assert_array_equal(model.predict(frame[FEATURES]), y)
+        for table in frame, TABLE:
+            with pytest.raises(ValueError, match="same order"):
+                model.predict(table[FEATURES[::-1]])
+
+
+def test_a_fault_in_a_frame_is_named(client):
+    frame = dd.from_pandas(TABLE.assign(b=TABLE["b"].mask(TABLE.index == 85)), npartitions=3)
+    for columns, message in (
+        (FEATURES, r"row 85, column 1 \('b'\)"),
+        (["text"], "'text' holds text"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            cs.SoftMargin(frame[columns], frame["y"])
+    with pytest.raises(ValueError, match="y has NaN in row 85"):
+        cs.EpsilonRegression(frame[["a"]], frame["b"])
+    masked = da.from_array(np.ma.array(y, mask=np.arange(120) == 85), 50, asarray=False)
+    for rows in X, in_blocks(X):
+        with pytest.raises(ValueError, match="y has a masked value in row 85"):
+            cs.SoftMargin(rows, masked)
 
 
 def test_what_is_too_large_for_one_graph_goes_in_pieces(client):

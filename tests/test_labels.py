@@ -37,6 +37,11 @@ def test_labels_are_neither_merged_nor_split(call, labels, message):
         call(X, labels * 2 if isinstance(labels, list) else np.tile(labels, 2))
 
 
+def test_a_score_does_not_merge_them_either():
+    with pytest.raises(ValueError, match="would both become"):
+        cs.SVC().fit(X, ["1", "a"] * 3).score(X, [1, "1", "a"] * 2)
+
+
 def test_large_integers_among_objects_stay_apart_or_are_refused():
     labels = np.array([2**63, 2**63 + 1, -1] * 2, object)
     assert len(cs.PenalizedASR(X, labels).classes) == 3

@@ -93,3 +93,13 @@ def test_what_only_could_be_missing_is_taken():
         assert_allclose(model.predict(held(X)), expected)
     # The number that NaT would become.
     assert_array_equal(cs.SoftMargin([[-(2**63)], [0]], [0, 1]).X, [[-(2.0**63)], [0]])
+
+
+@pytest.mark.parametrize("name", ["masked", "durations", "Arrow dictionary"])
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_in_a_score(model, name):
+    model = clone(model).fit(X, Y + 1)
+    with pytest.raises(ValueError, match=r"y has .* row 3"):
+        model.score(X, COLUMNS[name])
+    with pytest.raises(ValueError, match=r"sample_weight has .* row 3"):
+        model.score(X, Y + 1, sample_weight=COLUMNS[name])

@@ -16,7 +16,8 @@ _NAMES_BY_ID: dict[int, Names] = {}
 def column_names(table: Any) -> Names:
     """Those of a pandas, Polars or Dask frame, or of an Arrow table, whose `columns` are data."""
     attribute = "column_names" if hasattr(type(table), "column_names") else "columns"
-    return tuple(getattr(table, attribute, ())) or None
+    names = getattr(table, attribute, None)
+    return None if names is None else tuple(names) or None
 
 
 def text_only(names: Names) -> tuple[str, ...] | None:

@@ -1,4 +1,4 @@
-"""From a Dask array to validated shards, one for each thread of each worker."""
+"""From a Dask array or frame to validated shards, one for each thread of each worker."""
 
 import zlib
 from collections.abc import Callable
@@ -9,9 +9,11 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 import scipy.sparse as sp
 
-from convexsvm._base.arrays import Indices, Matrix
+from convexsvm._base.arrays import Indices, Matrix, dense
+from convexsvm._base.columns import Names, column_names
 from convexsvm._base.inputs import as_matrix, is_dask
 from convexsvm._cluster.link import Link
+from convexsvm._cluster.pairing import filled_in, started_together, tables_among
 from convexsvm._cluster.shards import RemoteMatrix, Shard, Shards, stacked
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -30,10 +32,32 @@ def is_remote(X: Any) -> bool:
 
 
 def as_rows(X: Any, *, keep_float32: bool = False, copy: bool = True) -> Matrix:
-    """`as_matrix`, except that a Dask array is validated on the workers and stays there."""
-    if isinstance(X, RemoteMatrix):
-        return X
-    return _taken_in(X) if is_dask(X) else as_matrix(X, "X", keep_float32=keep_float32, copy=copy)
+    """`as_matrix`, except that a Dask collection is validated on the workers and stays there."""
+    if is_remote(X):
+        return taken_together(X)[0]
+    return as_matrix(X, "X", keep_float32=keep_float32, copy=copy)
+
+
+def taken_together(X: Any, *others: Any) -> tuple[Any, ...]:
+    """A Dask X on its workers, and y and the weights from the same run. Any other X is left."""
+    if not is_dask(X):
+        return X, *others
+    if not hasattr(type(X), "ndim"):
+        raise ValueError(f"X must be a Dask array or data frame, but is a Dask {type(X).__name__}.")
+    if X.ndim != 2:
+        raise ValueError(f"X must be a two-dimensional table of numbers, but has ndim {X.ndim}.")
+    link = Link(X)
+    blocks, values = started_together(link, X, tables_among(others))
+    return _in_shards(link, blocks, column_names(X)), *filled_in(others, values)
+
+
+def with_names(rows: Matrix, names: Names) -> Any:
+    """Rows of a Dask frame as a frame again, so that whoever takes them can check their names."""
+    if not names:
+        return rows
+    import pandas
+
+    return pandas.DataFrame(dense(rows), columns=list(names), copy=False)
 
 
 def by_blocks(method: Method) -> Method:
@@ -45,28 +69,17 @@ def by_blocks(method: Method) -> Method:
             return method(self, X)
         rows = as_rows(X)
         # One row here first, so that an unfitted model or a wrong width fails as it always does.
-        first = method(self, rows[:1].fetch())
-        return rows.shards.by_row(_call_on, wrapper, self) if rows.shape[0] else first
+        first = method(self, with_names(rows[:1].fetch(), rows.columns))
+        return rows.shards.by_row(_call_on, rows.columns, wrapper, self) if rows.shape[0] else first
 
     return cast(Method, wrapper)
 
 
-def _call_on(rows: Matrix, method: Callable[..., Any], owner: Any) -> Any:
-    return method(owner, rows)
+def _call_on(rows: Matrix, names: Names, method: Callable[..., Any], owner: Any) -> Any:
+    return method(owner, with_names(rows, names))
 
 
-def _taken_in(X: Any) -> RemoteMatrix:
-    if not type(X).__module__.startswith("dask.array"):
-        raise ValueError(
-            f"X must be a Dask array, but is a Dask {type(X).__name__}. For a data frame, pass "
-            "X.to_dask_array()."
-        )
-    if X.ndim != 2:
-        raise ValueError(f"X must be a two-dimensional table of numbers, but has shape {X.shape}.")
-    link = Link(X)
-    from dask import delayed
-
-    blocks = link.client.compute([delayed(_joined)(*band) for band in X.to_delayed()])
+def _in_shards(link: Link, blocks: list[Any], names: Names) -> RemoteMatrix:
     summaries = _validated(link, blocks)
     # Counted, since the sizes that an array declares may be unknown or wrong.
     sizes = np.array([summary.n_rows for summary in summaries])
@@ -78,7 +91,8 @@ def _taken_in(X: Any) -> RemoteMatrix:
     starts = np.cumsum([0, *(sizes[own].sum() for own in members)])
     shards = Shards(link, futures, starts, _positions(sizes, list(chain(*members))))
     filled = [summary for summary in summaries if summary.n_rows] or summaries
-    return RemoteMatrix(shards, filled[0].width, any(summary.is_sparse for summary in filled))
+    is_sparse = any(summary.is_sparse for summary in filled)
+    return RemoteMatrix(shards, filled[0].width, is_sparse, names)
 
 
 def _validated(link: Link, blocks: list[Any]) -> list[_Summary]:
@@ -113,15 +127,6 @@ def _dealt_out(link: Link, blocks: list[Any], sizes: Indices) -> list[tuple[Any,
         members[chosen].append(int(k))
         loads[chosen] += sizes[k]
     return [(worker, sorted(own)) for worker, own in zip(threads, members, strict=True) if own]
-
-
-def _joined(*band: Any) -> Any:
-    """The blocks that share their rows, side by side."""
-    if len(band) == 1:
-        return band[0]
-    if any(map(sp.issparse, band)):
-        return sp.hstack([sp.csr_array(block) for block in band])
-    return np.ma.hstack(band) if any(map(np.ma.is_masked, band)) else np.hstack(band)
 
 
 def _checksum(matrix: Matrix) -> int:

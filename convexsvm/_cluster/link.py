@@ -43,7 +43,7 @@ class Link:
             self._client = (known and known[0].client) or distributed.get_client()
         except ValueError:
             raise ValueError(
-                "X is a Dask array, but there is no cluster to hold it. Start a "
+                "X is a Dask collection, but there is no cluster to hold it. Start a "
                 "dask.distributed.Client first, or pass X.compute() to work in this process."
             ) from None
         self.traffic = Traffic()

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexsvm._base.arrays import Floats, Indices, Matrix, dense
+from convexsvm._base.columns import Names
 from convexsvm._base.lazy import cached_property
 from convexsvm._base.threads import single_threaded_blas
 from convexsvm._cluster.link import Link
@@ -94,8 +95,8 @@ class RemoteMatrix:
 
     ndim = 2
 
-    def __init__(self, shards: Shards, width: int, is_sparse: bool) -> None:
-        self.shards, self.is_sparse = shards, is_sparse
+    def __init__(self, shards: Shards, width: int, is_sparse: bool, columns: Names = None) -> None:
+        self.shards, self.is_sparse, self.columns = shards, is_sparse, columns
         self.shape = len(shards), width
         self.size = len(shards) * width
 
@@ -103,7 +104,7 @@ class RemoteMatrix:
         return f"<{self.shape[0]} x {self.shape[1]} matrix on a Dask cluster>"
 
     def __getitem__(self, rows: Any) -> "RemoteMatrix":
-        return RemoteMatrix(self.shards[rows], self.shape[1], self.is_sparse)
+        return RemoteMatrix(self.shards[rows], self.shape[1], self.is_sparse, self.columns)
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise not_by_blocks("A conversion to NumPy")
@@ -136,8 +137,8 @@ def stays_remote(X: Matrix) -> bool:
 
 def not_by_blocks(what: str) -> ValueError:
     return ValueError(
-        f"{what} needs all of X in one process, but X is a Dask array. If it fits in memory, pass "
-        "X.compute()."
+        f"{what} needs all of X in one process, but X is a Dask collection. If it fits in memory, "
+        "pass X.compute()."
     )
 
 

@@ -13,13 +13,14 @@ from convexsvm._base.inputs import as_matrix, as_weights, check_scale, computed
 from convexsvm._base.missing import check_none_hidden
 from convexsvm._estimators.base import Estimator
 from convexsvm._estimators.inputs import check_no_overflow, validated_rows
+from convexsvm._estimators.score import CheckedScore
 from convexsvm._solvers.regression_rows import BasisFit, RegressionRows
 
 # New rows are made dense and expanded in batches of about this many entries (8 MB).
 _BATCH_ENTRIES = 2**20
 
 
-class BasisRegressor(MultiOutputMixin, RegressorMixin, Estimator, ABC):
+class BasisRegressor(CheckedScore, MultiOutputMixin, RegressorMixin, Estimator, ABC):
     """The fit minimises Σ wᵢ‖yᵢ − b − basis(xᵢ)ᵀB‖² + tr(BᵀPB), where P is `_penalty()`."""
 
     @abstractmethod

@@ -15,6 +15,7 @@ from convexsvm._base.inputs import as_count, as_number, as_vector
 from convexsvm._certificates.design import ScoringDesign
 from convexsvm._estimators.base import Estimator, warn_the_user
 from convexsvm._estimators.inputs import check_no_overflow, class_labels, validated_rows
+from convexsvm._estimators.score import CheckedScore
 from convexsvm._estimators.variates import Variates
 from convexsvm._problems.certificate import Certificate
 from convexsvm._problems.scoring import PenalizedASR
@@ -24,7 +25,9 @@ from convexsvm._solvers.smoothing import Shrinkage
 _BATCH_ENTRIES = 2**22
 
 
-class Discriminant(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Estimator):
+class Discriminant(
+    CheckedScore, ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Estimator
+):
     """A subclass's `fit` calls `_set_classes` and `_set_variates`, and inherits the rest."""
 
     n_components: int | None

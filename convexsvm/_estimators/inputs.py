@@ -22,7 +22,7 @@ from convexsvm._base.inputs import (
 )
 from convexsvm._base.labels import as_labels
 from convexsvm._base.missing import check_none_hidden, check_unmasked, first_missing
-from convexsvm._cluster.intake import as_rows, is_remote
+from convexsvm._cluster.intake import is_remote, taken_together, with_names
 from convexsvm._cluster.shards import not_by_blocks
 from convexsvm._estimators.base import warn_the_user
 from convexsvm._estimators.parameters import takes_gram
@@ -68,10 +68,18 @@ def check_no_overflow(results: Floats) -> None:
         )
 
 
+def paired_rows(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
+    """A kernel machine's data, with a Dask X on its workers and the rest from the same run."""
+    if is_remote(X) and takes_gram(estimator):
+        raise not_by_blocks("A precomputed kernel")
+    return taken_together(X, y, sample_weight)
+
+
 def training_rows(estimator: Any, X: Any, *, record: bool = True) -> Matrix:
     """A kernel machine's X, with every check that its problems would make, so that they borrow it.
 
-    `record` sets the estimator's `n_features_in_` and `feature_names_in_`.
+    A Dask X has been through `paired_rows`. `record` sets the estimator's `n_features_in_` and
+    `feature_names_in_`.
     """
     # The type of a Gram matrix tells the check of its definiteness how precise it is.
     gram = takes_gram(estimator)
@@ -79,11 +87,9 @@ def training_rows(estimator: Any, X: Any, *, record: bool = True) -> Matrix:
         fitted_names = tuple(getattr(estimator, "feature_names_in_", ()))
         check_same_columns(column_names(X), fitted_names, order_only=True)
     if is_remote(X):
-        if gram:
-            raise not_by_blocks("A precomputed kernel")
-        X = as_rows(X)
-        if record:  # The workers have checked the values, so an empty matrix can stand in.
-            validated_rows(estimator, sp.csr_array(X.shape), reset=True)
+        if record:  # The workers have checked the values, so a row of zeros can stand in.
+            stand_in = sp.csr_array(X[:1].shape)
+            validated_rows(estimator, with_names(stand_in, X.columns), reset=True)
     elif record:
         X = validated_rows(estimator, X, reset=True, keep_float32=gram)
     else:

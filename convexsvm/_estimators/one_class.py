@@ -8,6 +8,7 @@ from sklearn.base import OutlierMixin
 from convexsvm._base.arrays import Floats, Labels
 from convexsvm._estimators.base import warn_the_user
 from convexsvm._estimators.docstrings import with_shared_text
+from convexsvm._estimators.inputs import paired_rows
 from convexsvm._estimators.machine import SingleMachine
 from convexsvm._estimators.parameters import row_weights
 from convexsvm._problems.nu import OneClass
@@ -88,7 +89,9 @@ class OneClassSVM(OutlierMixin, SingleMachine):
             If the optimal f is 0, as with a linear kernel on centred data.
         """
         with self._all_or_nothing():
-            options, X = self._options(), self._training_rows(X)
+            options = self._options()
+            X, _, sample_weight = paired_rows(self, X, None, sample_weight)
+            X = self._training_rows(X)
             self._fit_one(X, None, row_weights(sample_weight, X.shape[0]), options)
             self.offset_ = 0.0 - self.intercept_
             if self.certificate_.optimal and abs(self.offset_[0]) <= self._zero_within[0]:

@@ -11,14 +11,15 @@ from convexsvm._base.inputs import check_flag
 from convexsvm._cluster.intake import by_blocks
 from convexsvm._estimators import pairs
 from convexsvm._estimators.docstrings import with_shared_text
-from convexsvm._estimators.inputs import training_labels
+from convexsvm._estimators.inputs import paired_rows, training_labels
 from convexsvm._estimators.jobs import Fit, Job
 from convexsvm._estimators.machine import KernelMachine
 from convexsvm._estimators.parameters import class_factors, row_weights
+from convexsvm._estimators.score import ScoreByBlocks
 from convexsvm._methods.options import Options
 
 
-class PairwiseClassifier(ClassifierMixin, KernelMachine):
+class PairwiseClassifier(ScoreByBlocks, ClassifierMixin, KernelMachine):
     class_weight: Any
     decision_function_shape: str
     break_ties: bool
@@ -34,7 +35,9 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
         {outcome of fit}
         """
         with self._all_or_nothing():
-            options, X = self._options(), self._training_rows(X)
+            options = self._options()
+            X, y, sample_weight = paired_rows(self, X, y, sample_weight)
+            X = self._training_rows(X)
             fits = self._fit_pairs(X, training_labels(self, X, y), sample_weight, options)
             self._warn_if_short(fits)
         return self

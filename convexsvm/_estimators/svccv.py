@@ -25,6 +25,7 @@ from convexsvm._estimators.jobs import Fit, headed, worst_fit
 from convexsvm._estimators.machine import warn_short
 from convexsvm._estimators.parameters import WITH_GAMMA, gamma_of, key_of, row_weights
 from convexsvm._estimators.scheduling import run_chains
+from convexsvm._estimators.score import ScoreByBlocks
 from convexsvm._estimators.svc import SVC
 from convexsvm._problems.certificate import worst_of
 
@@ -37,7 +38,7 @@ _OF_THE_SEARCH = ("Cs", "gammas", "cv", "scoring", "verbose")
 
 
 @with_shared_text
-class SVCCV(ClassifierMixin, Estimator):
+class SVCCV(ScoreByBlocks, ClassifierMixin, Estimator):
     """An `SVC` whose C and gamma are chosen by cross-validation, with every fit certified.
 
     It scores the same grid as `GridSearchCV`, but each fold goes up through the values of C from

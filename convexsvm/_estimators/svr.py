@@ -6,13 +6,14 @@ from sklearn.base import RegressorMixin
 
 from convexsvm._base.arrays import Floats
 from convexsvm._estimators.docstrings import with_shared_text
-from convexsvm._estimators.inputs import training_responses
+from convexsvm._estimators.inputs import paired_rows, training_responses
 from convexsvm._estimators.machine import SingleMachine
 from convexsvm._estimators.parameters import row_weights
+from convexsvm._estimators.score import ScoreByBlocks
 from convexsvm._problems.regression import EpsilonRegression, NuRegression, RegressionProblem
 
 
-class Regressor(RegressorMixin, SingleMachine):
+class Regressor(ScoreByBlocks, RegressorMixin, SingleMachine):
     @with_shared_text
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the regression.
@@ -27,7 +28,9 @@ class Regressor(RegressorMixin, SingleMachine):
         {outcome of fit}
         """
         with self._all_or_nothing():
-            options, X = self._options(), self._training_rows(X)
+            options = self._options()
+            X, y, sample_weight = paired_rows(self, X, y, sample_weight)
+            X = self._training_rows(X)
             y = training_responses(self, X, y)
             self._fit_one(X, y, row_weights(sample_weight, len(y)), options)
         return self

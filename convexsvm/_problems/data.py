@@ -16,10 +16,11 @@ from convexsvm._base.inputs import (
     as_weights,
     check_magnitude,
     check_scale,
+    is_dask,
 )
 from convexsvm._base.lazy import cached_property
 from convexsvm._base.storage import Record
-from convexsvm._cluster.intake import as_rows, is_remote
+from convexsvm._cluster.intake import as_rows, is_remote, taken_together
 from convexsvm._cluster.shards import fetched, not_by_blocks
 from convexsvm._kernels.cluster_linear import operator_on
 from convexsvm._kernels.device_rows import DeviceRows
@@ -110,6 +111,10 @@ class KernelProblem(DataProblem):
             if hasattr(self, "y"):
                 return as_symmetric(self.X, name, np.size(self.y), "label in y")
             return as_symmetric(self.X, name, (*np.shape(self.X), 0)[0], "training row")
+        if is_dask(self.X):
+            X, y, weights = taken_together(self.X, getattr(self, "y", None), self.sample_weight)
+            # Not by `_set`, which would make a caller's own array read-only.
+            vars(self).update(X=X, sample_weight=weights, **({} if y is None else {"y": y}))
         X = as_rows(self.X)
         check_magnitude(X)
         return X

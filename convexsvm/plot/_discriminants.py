@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from convexsvm._base.arrays import Floats
 from convexsvm._base.inputs import as_count, as_vector
 from convexsvm._base.labels import as_labels
+from convexsvm._cluster.pairing import computed_together
 from convexsvm._estimators.discriminant import Discriminant
 from convexsvm._estimators.fda import FDA
 from convexsvm.plot._style import COLOURS, GUIDE, axes, legend, positions, require, style_of
@@ -50,6 +51,7 @@ def variates(
     chosen = _components(estimator, components, default=2)
     if len(chosen) > 2:
         raise ValueError(f"components must be one or two numbers, but is {components!r}.")
+    X, y = computed_together(X, y)
     values = np.asarray(estimator.transform(X))[:, chosen]
     labels, classes = as_labels(y, len(values)), estimator.classes_
     if unknown := set(labels.tolist()) - set(classes.tolist()):
