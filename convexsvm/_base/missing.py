@@ -16,6 +16,8 @@ _NAT = float(np.iinfo(np.int64).min)
 
 def check_none_hidden(values: Any, name: str, one_per: str = "row", first_row: int = 0) -> None:
     """Refuse the missing values that a conversion would replace with whatever lies under them."""
+    if type(values) is np.ndarray and values.dtype.kind not in "mM":
+        return
     check_unmasked(values, name, one_per, first_row)
     for title, nulls in _null_masks(values):
         if nulls.any():
@@ -46,13 +48,13 @@ def _null_masks(values: Any) -> Iterator[tuple[Any, Mask]]:
         for title, column in zip(values.column_names, values.columns, strict=True):
             yield title, np.asarray(column.is_null())
     elif hasattr(kind, "iloc") and values.ndim == 2:
-        for position, (title, dtype) in enumerate(values.dtypes.items()):
+        for position, dtype in enumerate(values.dtypes.to_numpy()):
             if hasattr(dtype, "categories"):
-                yield title, np.asarray(values.iloc[:, position].isna())
+                yield values.columns[position], np.asarray(values.iloc[:, position].isna())
 
 
 def _first_masked_row(values: Any) -> int | None:
-    if np.ma.is_masked(values):
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return int(np.nonzero(np.atleast_1d(np.ma.getmaskarray(values)))[0][0])
     # The types first, which is many times as fast as asking each item of a long list.
     kinds = set(map(type, values)) if isinstance(values, Sequence) else ()
@@ -68,7 +70,9 @@ def first_unusable(numbers: Matrix, given: Any) -> tuple[tuple[int, ...], str] |
         entries = sp.coo_array(numbers)
         first = np.flatnonzero(~np.isfinite(entries.data))[0]
         return tuple(int(axis[first]) for axis in entries.coords), _name_of(entries.data[first])
-    were_numbers = getattr(getattr(given, "dtype", None), "kind", "O") in "biuf"
+    were_numbers = sp.issparse(given) or (
+        isinstance(given, np.ndarray) and given.dtype.kind in "biuf"
+    )
     if not were_numbers and (stored == _NAT).any() and (found := first_missing(given)):
         return found[0], "NaT"
     return None
@@ -82,9 +86,9 @@ def first_missing(values: Any, ndim: int | None = None) -> tuple[tuple[int, ...]
         return None
     if ndim not in (None, objects.ndim):
         return None
-    for place, value in np.ndenumerate(objects):
-        if _is_missing(value):
-            return place, _name_of(value)
+    for place, value in enumerate(objects.flat):
+        if not isinstance(value, str) and _is_missing(value):
+            return tuple(map(int, np.unravel_index(place, objects.shape))), _name_of(value)
     return None
 
 

@@ -19,41 +19,35 @@ _BAND_ROWS = 256
 
 def symmetrize(matrix: Floats, name: str, *, is_penalty: bool) -> None:
     """Overwrite M with (M + Mᵀ)/2, or raise if the two differ by more than rounding."""
-    limits = None
+    of_largest, of_own = _TOLERANCES[matrix.dtype]
+    largest, roots = max(matrix.max(), -matrix.min()), None
+    most = of_largest * largest
+    least = _NOISE_ROUNDINGS * np.finfo(matrix.dtype).eps * largest if is_penalty else 0.0
+    # No entry is allowed less than this, so most matrices need no scale for each entry.
+    harmless = min(max(of_own * np.abs(matrix.diagonal()).min(), least), most)
     for rows in spans(len(matrix), _BAND_ROWS):
         band, mirror = matrix[rows, rows.start :], matrix[rows.start :, rows].T
-        if (band == mirror).all():
-            continue
-        limits = limits or _Limits(matrix, is_penalty)
-        excess = np.abs(band - mirror) - limits.of(rows, band)
-        if excess.max() > 0:
-            i, j = np.add(np.unravel_index(excess.argmax(), band.shape), rows.start)
-            raise ValueError(
-                f"{name} must be symmetric, but entry ({i}, {j}) is {matrix[i, j]:.10g} "
-                f"and entry ({j}, {i}) is {matrix[j, i]:.10g}. If that is only rounding, average "
-                "it with its transpose."
-            )
-        mirror[...] = band[...] = band / 2 + mirror / 2
+        difference = np.abs(band - mirror)
+        if (worst := difference.max()) > harmless:
+            roots = np.sqrt(_row_sizes(matrix)) if roots is None else roots
+            scales = np.maximum(np.outer(roots[rows], roots[rows.start :]), np.abs(band))
+            excess = difference - np.clip(of_own * scales, least, most)
+            if excess.max() > 0:
+                i, j = np.add(np.unravel_index(excess.argmax(), band.shape), rows.start)
+                raise ValueError(
+                    f"{name} must be symmetric, but entry ({i}, {j}) is {matrix[i, j]:.10g} "
+                    f"and entry ({j}, {i}) is {matrix[j, i]:.10g}. If that is only rounding, "
+                    "average it with its transpose."
+                )
+        if worst > 0:
+            mirror[...] = band[...] = band / 2 + mirror / 2
 
 
-class _Limits:
-    """How far mirrored entries may differ.
-
-    The scale of entry (i, j) is √(MᵢᵢMⱼⱼ), which bounds an inner product. Distances and indefinite
-    kernels exceed that bound, so a row's median or the entry itself counts where it is larger.
-    """
-
-    def __init__(self, matrix: Floats, is_penalty: bool) -> None:
-        of_largest, self._share = _TOLERANCES[matrix.dtype]
-        sample = np.abs(matrix[:, :: max(len(matrix) // _SAMPLED_COLUMNS, 1)])
-        sizes = np.maximum(np.abs(matrix.diagonal()), np.median(sample, axis=1))
-        # A row that should be 0, such as that of the mean in a centred Gram matrix, holds the
-        # rounding errors of the others. So no row counts as smaller than the lower quartile.
-        self._roots = np.sqrt(np.maximum(sizes, np.quantile(sizes, 0.25, method="lower")))
-        largest = max(matrix.max(), -matrix.min())
-        self._least = _NOISE_ROUNDINGS * np.finfo(matrix.dtype).eps * largest if is_penalty else 0.0
-        self._most = of_largest * largest
-
-    def of(self, rows: slice, band: Floats) -> Floats:
-        scales = np.maximum(np.outer(self._roots[rows], self._roots[rows.start :]), np.abs(band))
-        return np.clip(self._share * scales, self._least, self._most)
+def _row_sizes(matrix: Floats) -> Floats:
+    """s, such that √(sᵢsⱼ) is the scale of entry (i, j). For inner products it is the diagonal."""
+    # Distances and indefinite kernels can have a small diagonal beside large entries.
+    sample = np.abs(matrix[:, :: max(len(matrix) // _SAMPLED_COLUMNS, 1)])
+    sizes = np.maximum(np.abs(matrix.diagonal()), np.median(sample, axis=1))
+    # A row that should be 0, such as that of the mean in a centred Gram matrix, holds the rounding
+    # errors of the others. So no row counts as smaller than the lower quartile.
+    return np.maximum(sizes, np.sort(sizes)[(len(sizes) - 1) // 4])
