@@ -12,6 +12,7 @@ import typing as _typing
 
 from convexsvm import datasets, penalties
 from convexsvm._audit import audit
+from convexsvm._base.public import publish as _publish
 from convexsvm._base.table import Table
 from convexsvm._certificates.verify import verify
 from convexsvm._compare import Comparison, compare
@@ -97,9 +98,7 @@ __all__ = [
     "verify",
 ]
 
-# Pickles then name only public paths, and survive any move of the private modules.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
+_publish(__name__)
 
 if _typing.TYPE_CHECKING:
     from convexsvm import plot as plot

@@ -3,6 +3,8 @@
 import dataclasses
 import importlib
 import inspect
+import pickle
+import pickletools
 import re
 from pathlib import Path
 
@@ -76,6 +78,18 @@ def test_every_argument_is_described(name):
         assert section(value, "Attributes") or own_members(value) or not arguments(value)
     else:
         assert described == arguments(value)
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_inspect_finds_the_source_while_pickles_name_the_public_path(name):
+    value, (package, _, own) = PUBLIC[name], name.rpartition(".")
+    assert re.search(rf"^(class|def) {own}\b", inspect.getsource(value), re.MULTILINE)
+    assert value.__module__ == package
+    for protocol in range(pickle.HIGHEST_PROTOCOL + 1):
+        data = pickle.dumps(value, protocol)
+        words = " ".join(str(argument) for _, argument, _ in pickletools.genops(data)).split()
+        assert {word for word in words if word.startswith("convexsvm")} == {package}
+        assert pickle.loads(data) is value
 
 
 @pytest.mark.parametrize("name", CLASSES)

@@ -7,9 +7,12 @@ except ImportError as error:
         "convexsvm.plot needs matplotlib. Install it with: pip install matplotlib"
     ) from error
 
+from convexsvm._base.public import publish as _publish
 from convexsvm.plot._discriminants import coefficients, variates
 from convexsvm.plot._optimality import kkt, objectives
 from convexsvm.plot._path import path
 from convexsvm.plot._plane import boundary, overlap
 
 __all__ = ["boundary", "coefficients", "kkt", "objectives", "overlap", "path", "variates"]
+
+_publish(__name__)

@@ -11,6 +11,7 @@ except ImportError as error:
         "convexsvm.testing needs Hypothesis. Install it with: pip install hypothesis"
     ) from error
 
+from convexsvm._base.public import publish as _publish
 from convexsvm.testing._assertions import assert_optimal
 from convexsvm.testing._check_solver import check_solver
 from convexsvm.testing._planted import Planted, planted_problems
@@ -40,6 +41,4 @@ __all__ = [
     "soft_margin_problems",
 ]
 
-# Pickles then name only public paths.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
+_publish(__name__)
