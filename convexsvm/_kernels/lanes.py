@@ -5,11 +5,12 @@ over a row's non-zeros. These are plain LLVM vectors, which it maps to whatever 
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
@@ -60,7 +61,24 @@ def _multiply_add(builder: Any, vector: _Vector, *operands: Any) -> Any:
     return builder.call(function, operands)
 
 
-@intrinsic
+def _intrinsic(in_numpy: Callable[..., Any]) -> Any:
+    """A decorator. Under NUMBA_DISABLE_JIT the loops run in Python, and call `in_numpy`."""
+    return (lambda _: in_numpy) if config.DISABLE_JIT else intrinsic
+
+
+def _window(array: np.ndarray, start: int) -> np.ndarray:
+    return array.reshape(-1)[start : start + VECTOR_BYTES // array.itemsize]
+
+
+def _numpy_multiply_add(factor: Any, vector: np.ndarray, term: Any) -> np.ndarray:
+    return np.asarray(factor, vector.dtype) * vector + np.asarray(term, vector.dtype)
+
+
+def _numpy_exp(x: np.ndarray) -> np.ndarray:
+    return np.where(x > _LOWEST_EXPONENT[8 * x.itemsize], np.exp(np.minimum(x, 0)), 0)
+
+
+@_intrinsic(lambda array, start: _window(array, start).copy())
 def load(typing: Any, array: Any, start: Any) -> Any:
     """The vector at a flat position of a C-ordered array."""
 
@@ -70,7 +88,7 @@ def load(typing: Any, array: Any, start: Any) -> Any:
     return _Vector(array.dtype)(array, types.intp), generate
 
 
-@intrinsic
+@_intrinsic(lambda array, start, vector: np.copyto(_window(array, start), vector))
 def store(typing: Any, array: Any, start: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=1)
@@ -78,7 +96,7 @@ def store(typing: Any, array: Any, start: Any, vector: Any) -> Any:
     return types.void(array, types.intp, _Vector(array.dtype)), generate
 
 
-@intrinsic
+@_intrinsic(_numpy_multiply_add)
 def multiply_add(typing: Any, factor: Any, vector: Any, term: Any) -> Any:
     """factor·vector + term, where the factor and the term may be numbers or vectors."""
 
@@ -91,7 +109,7 @@ def multiply_add(typing: Any, factor: Any, vector: Any, term: Any) -> Any:
     return vector(factor, vector, term), generate
 
 
-@intrinsic
+@_intrinsic(_numpy_exp)
 def exp_of_negative(typing: Any, vector: Any) -> Any:
     """exp(min(x, 0)), within two units in the last place of float64. NaN gives 0."""
 

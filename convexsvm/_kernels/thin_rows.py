@@ -68,7 +68,7 @@ def rbf_by_rows(
     They go to `block[:, offset:]` or, with weights, K·w and K·|w| are added to `sums[:, offset:]`.
     A near pair of rows whose norms exceed `far` gets its exponent from their difference.
     """
-    lanes, precision = VECTOR_BYTES // block.itemsize, np.finfo(block.dtype).eps
+    lanes, precision = np.intp(VECTOR_BYTES // block.itemsize), np.finfo(block.dtype).eps
     strip = _aligned_zeros((centre.size + 3) * lanes, block)  # the right rows, dense and transposed
     norms_at, spare_at, zero_at = (
         centre.size * lanes,
