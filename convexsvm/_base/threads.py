@@ -4,8 +4,10 @@ Numba's `parallel=True` is safe under both threads and forks only with TBB, so c
 are `nogil` and run on a Python pool, which a forked child makes anew.
 """
 
+import math
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -29,7 +31,8 @@ class _ProcessState:
         self.lock = threading.Lock()
         self.pool = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="convexsvm")
         self.blas_users: set[int] = set()
-        self.blas_threads: list[tuple[Any, int]] = []  # each library's setting as it was found
+        # Each library's setting as it was found, for as long as one may still need restoring.
+        self.blas_threads: list[tuple[Any, int]] = []
 
 
 _state = _ProcessState()
@@ -37,7 +40,7 @@ _state = _ProcessState()
 
 def _start_afresh() -> None:
     global _state
-    for blas, count in _state.blas_threads if _state.blas_users else ():
+    for blas, count in _state.blas_threads:
         _set_threads(blas, count)
     _state = _ProcessState()
 
@@ -83,7 +86,7 @@ def single_threaded_blas() -> Iterator[None]:
         return
     try:
         with state.lock:
-            if not state.blas_users:
+            if not state.blas_threads:
                 state.blas_threads = [(blas, blas.get_num_threads()) for blas in _blas_libraries()]
             state.blas_users.add(thread)
             for blas, _ in state.blas_threads:
@@ -98,6 +101,8 @@ def single_threaded_blas() -> Iterator[None]:
                 )
                 if per_thread or not state.blas_users:
                     _set_threads(blas, count)
+            if not state.blas_users:
+                state.blas_threads = []
 
 
 def for_each(task: Callable[[T], None], items: Sequence[T], n_threads: int) -> None:
@@ -129,8 +134,12 @@ def for_each(task: Callable[[T], None], items: Sequence[T], n_threads: int) -> N
             helper.result()
 
 
-def interruptibly(call: Callable[[], T]) -> T:
-    """Run a long foreign call so that Ctrl-C returns at once. An abandoned call runs out alone."""
+def interruptibly(call: Callable[[], T], seconds: float = math.inf) -> T:
+    """Run a long foreign call so that Ctrl-C, or a `TimeoutError` after `seconds`, comes at once.
+
+    An abandoned call runs out alone.
+    """
+    deadline = time.monotonic() + seconds
     outcome: Future[T] = Future()
 
     def run() -> None:
@@ -141,5 +150,7 @@ def interruptibly(call: Callable[[], T]) -> T:
 
     threading.Thread(target=run, daemon=True).start()
     while not outcome.done():
+        if time.monotonic() >= deadline:
+            raise TimeoutError
         wait([outcome], timeout=_SIGNAL_POLL)
     return outcome.result()

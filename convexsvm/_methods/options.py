@@ -52,17 +52,24 @@ class Options:
             tol=as_tolerance(tol),
             finish=bool(finish),
             solver=solver,
-            max_iter=None if max_iter in _UNLIMITED else as_count(max_iter, "max_iter", 0),
+            max_iter=(
+                None if max_iter in _UNLIMITED else as_count(_capped(max_iter), "max_iter", 0)
+            ),
             time_limit=(
                 None
                 if time_limit in _UNLIMITED
-                else as_number(time_limit, "time_limit", at_least=0)
+                else as_number(_capped(time_limit), "time_limit", at_least=0)
             ),
             max_size=as_max_size(max_size),
             cache_size=as_number(cache_size, "cache_size", at_least=0),
             n_threads=thread_count(n_jobs),
             device=required_device(device),
         )
+
+
+def _capped(limit: Any) -> Any:
+    """No solve outlasts this, and a Python integer could be too large even for a float."""
+    return min(limit, sys.maxsize) if isinstance(limit, int) else limit
 
 
 def as_max_size(max_size: Any) -> int | None:
