@@ -152,6 +152,12 @@ def solve(  # type: ignore[misc]
     return solution
 
 
+def solve_quietly(problem: KernelProblem, method: str = "auto", **given: Any) -> KernelSolution:
+    """`solve` without its warning, for a caller that reads the certificate itself."""
+    options = Options.checked(tol=DEFAULT_TOL, **given)
+    return solve_machine(problem, Run(prepared_method(problem, method, options), options), None)
+
+
 def advice_for(status: str) -> str:
     return _ADVICE.get(status, "")
 

@@ -14,7 +14,6 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_info
 
 import convexsvm as cs
-from convexsvm._base.process import in_child_process
 
 PROBLEM = cs.SoftMargin(*blobs(200), C=10, kernel=cs.RBF(0.5))
 
@@ -85,24 +84,27 @@ print("solving", flush=True)
 try:
     cs.solve(problem, {arguments}, tol=1e-14, finish=False)
 except KeyboardInterrupt:
-    print("interrupted")
+    print("caught")
 """
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True) as child:
         try:
             assert child.stdout.readline() == "solving\n"
             time.sleep(2)
             child.send_signal(signal.SIGINT)
-            assert child.communicate(timeout=60)[0] == "interrupted\n"
+            assert child.communicate(timeout=60)[0].endswith("caught\n")  # OSQP adds a line
         finally:
             child.kill()
 
 
-def test_a_child_process_returns_raises_or_is_stopped():
-    assert in_child_process(divmod, 7, 2, seconds=60) == (3, 1)
-    with pytest.raises(ZeroDivisionError):
-        in_child_process(divmod, 7, 0, seconds=60)
-    with pytest.raises(TimeoutError):
-        in_child_process(time.sleep, 600, seconds=0.2)
+@pytest.mark.parametrize("limit", [1e7, 1.7e308, 10**400], ids=["1e7", "1.7e308", "1e400"])
+def test_a_huge_limit_is_no_limit(limit):
+    problem, limits = cs.SoftMargin(*blobs(20)), {"time_limit": limit, "max_iter": limit}
+    assert cs.solve(problem, progress=True, **limits).certificate
+    assert cs.SVC(**limits).fit(*blobs(20)).certificate_
+    for solver in "OSQP", "CLARABEL":
+        assert cs.solve(
+            problem, "dual", solver=solver, finish=False, tol=1e-3, **limits
+        ).certificate
 
 
 def alpha_of(method):

@@ -8,6 +8,7 @@ import numpy as np
 
 from convexsvm._base.arrays import Floats, Indices, dense
 from convexsvm._base.inputs import as_matrix, as_vector
+from convexsvm._base.threads import single_threaded_blas
 from convexsvm._certificates.mixture import LOWEST_LOG
 from convexsvm._problems.scoring import MAX_DENSE_ENTRIES, PenalizedASR
 from convexsvm._solvers.em import Start
@@ -96,7 +97,9 @@ def _clusterings(
             labels = np.arange(len(distinct)) % count
         else:
             clusters = KMeans(count, n_init=1, random_state=random)
-            labels = clusters.fit(distinct, sample_weight=weights).labels_
+            # KMeans restores the limit that it found, which could be that of another thread's fit.
+            with single_threaded_blas():
+                labels = clusters.fit(distinct, sample_weight=weights).labels_
         # Numbered by first appearance, so that equal clusterings are seen to be equal.
         _, first, labels = np.unique(labels, return_index=True, return_inverse=True)
         yield first.argsort().argsort()[labels][inverse]

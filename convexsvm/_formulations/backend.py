@@ -1,20 +1,24 @@
-"""Running a CVXPY model: solver settings, limits, silence and Ctrl-C."""
+"""Running a CVXPY model: solver settings, limits and Ctrl-C.
 
-import contextlib
-import io
+`sys.stdout` and the warning filters belong to every thread, so nothing here is silenced. Instead
+CVXPY and the solvers are given no cause to warn or print.
+"""
+
 import math
 import os
 import signal
 import threading
 import time
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
+from cvxpy.reductions.solvers.conic_solvers.scs_conif import dims_to_solver_dict
 
 from convexsvm._base.limits import Stop
 from convexsvm._base.process import in_child_process
@@ -42,12 +46,16 @@ _ENTRIES_IN_PROCESS = 500_000
 # A child gets this many seconds past the deadline to hand back what it has.
 _GRACE = 0.5
 
-# Silencing a solver changes the whole process's output and warnings, so solves take turns.
+# OSQP swaps the handler of Ctrl-C for its own while it runs. A second solve beside it would take
+# that for the caller's, and put it back for good. So solvers take turns.
 _turn = threading.Lock()
 
 
 def _start_afresh() -> None:
     global _turn
+    # The solver that was running did not survive the fork, and cannot put the handler back.
+    if _turn.locked() and (handler := signal.getsignal(signal.SIGINT)) is not None:
+        signal.signal(signal.SIGINT, handler)
     _turn = threading.Lock()
 
 
@@ -103,36 +111,30 @@ def conic_data(problem: cp.Problem) -> tuple[dict[str, Any], Any, list[Any]]:
         )
 
 
-@contextlib.contextmanager
-def _silence() -> Iterator[None]:
-    """OSQP prints even when not verbose, and CVXPY warns of what the certificate will judge."""
-    with _turn, contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield
-
-
+@np.errstate(all="ignore")
 def run(model: Model, settings: Settings) -> Report:
     """Solve the model, which leaves values in its variables and constraints unless it fails."""
-    problem = model.as_problem()
-    with _silence():
-        try:
-            data, chain, inverse = problem.get_problem_data(settings.solver, solver_opts={})
-        except cp.SolverError:
-            raise ValueError(
-                f'solver="{settings.solver}" cannot take this formulation. Use solver="CLARABEL".'
-            ) from None
+    constraints = list(model.constraints.values())
+    if settings.solver == "OSQP":
+        # Its polishing prints a line if no constraint is active, and an equality always is.
+        constraints.append(cp.Constant(0.0) == 0)
+    problem = cp.Problem(model.objective, constraints)
+    try:
+        data, chain, inverse = problem.get_problem_data(settings.solver, solver_opts={})
+    except cp.SolverError:
+        raise ValueError(
+            f'solver="{settings.solver}" cannot take this formulation. Use solver="CLARABEL".'
+        ) from None
 
-        def call() -> Any:
-            return chain.solve_via_data(problem, data, solver_opts=_options(settings))
+    steps = 0
+    with suppress(cp.SolverError):
+        # Not `unpack_results`, which warns of an inaccuracy that the certificate will judge.
+        solution = chain.invert(_solver_result(problem, data, chain, settings), inverse)
+        # SCS counts a failure as −1 steps.
+        steps = max(int(solution.attr.get(cp.settings.NUM_ITERS) or 0), 0)
+        if solution.status in (*cp.settings.SOLUTION_PRESENT, *cp.settings.INF_OR_UNB):
+            problem.unpack(solution)
 
-        with contextlib.suppress(cp.SolverError):
-            # OSQP catches Ctrl-C itself and returns. The others would ignore it to the end.
-            raw = call() if settings.solver == "OSQP" else interruptibly(call)
-            if settings.solver == "OSQP" and raw.info.status == "interrupted":
-                signal.raise_signal(signal.SIGINT)
-            problem.unpack_results(raw, chain, inverse)
-
-    steps = int(problem.solver_stats.num_iters or 0) if problem.solver_stats else 0
     if time.time() >= settings.deadline:
         return Report(steps, "time_limit")
     return Report(steps, "iteration_limit" if steps >= settings.max_iter else "stalled")
@@ -149,6 +151,29 @@ def guarded(
         return in_child_process(solve, settings, seconds=seconds)
     except TimeoutError:
         return None, Report(0, "time_limit")
+
+
+def _solver_result(problem: cp.Problem, data: Any, chain: Any, settings: Settings) -> Any:
+    """Call the solver in such a way that Ctrl-C reaches the caller."""
+
+    def call() -> Any:
+        return chain.solve_via_data(problem, data, solver_opts=_options(settings))
+
+    if settings.solver == "SCS":
+        # It catches Ctrl-C, and during its set-up drops it. So it gets a process of its own,
+        # where it is called without CVXPY, whose import is slow.
+        import scs
+
+        arrays = {name: data[name] for name in ("P", "A", "b", "c") if name in data}
+        solve = partial(scs.solve, verbose=False, **_options(settings))
+        return in_child_process(solve, arrays, dims_to_solver_dict(data["dims"]), seconds=math.inf)
+    with _turn:
+        if settings.solver != "OSQP":
+            return interruptibly(call)
+        # OSQP catches Ctrl-C and returns. If the handler lets this thread go on, so does the solve.
+        while (raw := call()).info.status == "interrupted":
+            signal.raise_signal(signal.SIGINT)
+        return raw
 
 
 def _options(settings: Settings) -> dict[str, Any]:

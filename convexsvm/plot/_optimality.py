@@ -1,11 +1,9 @@
 """Figures of how near an answer is to the optimum."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from sklearn.exceptions import ConvergenceWarning
 
 from convexsvm._base.arrays import Floats
 from convexsvm._base.threads import thread_count
@@ -18,7 +16,7 @@ from convexsvm._problems.model_solution import ModelSolution
 from convexsvm._problems.nu import NuMargin, OneClass
 from convexsvm._problems.regression import RegressionProblem
 from convexsvm._problems.solutions import KernelSolution
-from convexsvm._solve import solve
+from convexsvm._solve import solve, solve_quietly
 from convexsvm.plot._style import COLOURS, GUIDE, axes, groups, legend, require, style_of
 
 # The solver is stopped at about this many step counts, evenly spread in their logarithm.
@@ -165,9 +163,7 @@ def objectives(problem: KernelProblem, method: str = "smo", *, ax: Axes | None =
     best = solve(problem, method)
     total = max(best.stages[0].steps, 1)
     counts = np.unique(np.geomspace(1, total, _SNAPSHOTS).round().astype(int))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        found = [solve(problem, method, finish=False, max_iter=n).certificate for n in counts]
+    found = [solve_quietly(problem, method, finish=False, max_iter=n).certificate for n in counts]
 
     ax, handles = axes(ax), {}
     for index, side in enumerate(("primal", "dual")):

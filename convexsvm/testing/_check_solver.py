@@ -1,6 +1,5 @@
 """`check_solver`: search for a soft margin that a solver gets wrong, and shrink it."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from random import Random
@@ -11,7 +10,6 @@ import scipy.sparse as sp
 from hypothesis import Phase, Verbosity, find, settings
 from hypothesis import strategies as st
 from hypothesis.errors import NoSuchExample
-from sklearn.exceptions import ConvergenceWarning
 
 from convexsvm._base.inputs import as_count
 from convexsvm._certificates.judge import AT_PRECISION
@@ -20,7 +18,7 @@ from convexsvm._kernels.formulas import RBF, Linear, Precomputed
 from convexsvm._problems.certificate import Certificate
 from convexsvm._problems.margin import SoftMargin
 from convexsvm._problems.solutions import KernelSolution
-from convexsvm._solve import solve
+from convexsvm._solve import solve_quietly
 from convexsvm.testing._source import name_of, source_of
 from convexsvm.testing._strategies import soft_margin_problems
 
@@ -138,7 +136,7 @@ class _Search:
     def report(self, failure: _Failure) -> str:
         problem, name = failure.problem, name_of(self.fn, "solver")
         lines = [f"{name} {failure.what}"]
-        if (best := _optimum(problem)).status == "optimal":
+        if (best := solve_quietly(problem)).status == "optimal":
             lines.append(f"An optimum is {_shown(best.alpha, best.intercept)}.")
         if failure.change:
             lines.append(f"It passed the same problem before {failure.change}.")
@@ -180,16 +178,11 @@ def _may_be_rounding(problem: SoftMargin, theirs: Certificate) -> bool:
 
     C magnifies that rounding only in the primal objective, so the dual one must still match ours.
     """
-    best = _optimum(problem)
+    best = solve_quietly(problem)
     ours = verify(problem, best.alpha, best.intercept, tol=theirs.tol)
     allowed = theirs.tol + AT_PRECISION * max(ours.rounding_floor, theirs.rounding_floor)
     lower = ours.dual_objective - theirs.dual_objective > allowed * abs(ours.dual_objective)
     return bool(_broken(ours)) and not lower
-
-
-def _optimum(problem: SoftMargin) -> KernelSolution:
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return solve(problem)
 
 
 def _shown(alpha: Any, intercept: Any) -> str:
