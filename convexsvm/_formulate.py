@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from convexsvm._base.inputs import as_new_rows
 from convexsvm._base.threads import single_threaded_blas, thread_count
 from convexsvm._certificates.design import ScoringDesign
 from convexsvm._certificates.verify import (
@@ -14,7 +15,7 @@ from convexsvm._certificates.verify import (
     judge_for,
     verify,
 )
-from convexsvm._methods.cvxpy_stage import check_size
+from convexsvm._methods.cvxpy_stage import check_size, default_max_size
 from convexsvm._methods.options import Options, Run, as_max_size
 from convexsvm._methods.scoring import solve_by_regression
 from convexsvm._methods.stages import solve_by_cvxpy
@@ -54,7 +55,13 @@ class Formulation(SelfJudging):
         form: str,
         model: "Model",
         features: "Features | None" = None,
+        max_size: int | None = None,
     ) -> None:
+        from convexsvm._formulations.span import LastAnswer, with_readings
+
+        self._last, self._max_size = LastAnswer(), max_size or default_max_size(problem)
+        if features is not None:
+            model = with_readings(model, features, self._last)
         self._problem, self._form, self._model, self._features = problem, form, model, features
         self.objective = model.objective
         self.variables = dict(model.variables)
@@ -63,7 +70,8 @@ class Formulation(SelfJudging):
     def decision_function(self, X: Any) -> Any:
         """f(x) as a CVXPY expression, to use in constraints and objectives.
 
-        In the "max_margin" form it is M·f(x), like the variables.
+        In the "max_margin" form it is M·f(x), like the variables. With a kernel, `solve` seeks f
+        in the span of the training rows and of all the rows at which the model reads it.
 
         Parameters
         ----------
@@ -84,8 +92,12 @@ class Formulation(SelfJudging):
                 'f is an expression only in the "primal" and "max_margin" forms of a problem '
                 "with a kernel. In the dual, the intercept is a multiplier and not a variable."
             )
-        variables = self._model.variables
-        return self._features.at(X) @ variables["coef"] + variables["intercept"]
+        from convexsvm._formulations.span import Reading
+
+        problem, variables = self._problem, self._model.variables
+        rows = as_new_rows(X, problem.X.shape[1], problem._column_names).copy()
+        reading = Reading(self._features.at(rows), variables["coef"], rows, self._last)
+        return reading + variables["intercept"]
 
     def solve(
         self,
@@ -138,7 +150,7 @@ class Formulation(SelfJudging):
         solution: KernelSolution | ScoringSolution | ModelSolution
         if self._is_changed():
             with single_threaded_blas():
-                solution = self._changed().solve(run)
+                solution = self._changed().solve(run, self._last)
         elif isinstance(self._problem, PenalizedASR):
             regress = partial(scoring_driver.solve_model, self._model)
             solution = solve_by_regression(ScoringDesign(self._problem), run, regress)
@@ -173,11 +185,19 @@ class Formulation(SelfJudging):
         return set(map(id, now)) != set(map(id, made))
 
     def _changed(self) -> "ChangedModel":
-        from convexsvm._formulations.canonical import checked_model, reduce
+        from convexsvm._formulations.canonical import checked_model
+        from convexsvm._formulations.span import spanned
         from convexsvm._methods.changed_model import ChangedModel
 
-        reduced = reduce(checked_model(self.objective, self.variables, self.constraints))
-        return ChangedModel(self._problem, self._form, self._model, self._features, reduced)
+        stated, span = checked_model(self.objective, self.variables, self.constraints), None
+        if self._features is not None:
+            assert isinstance(self._problem, KernelProblem)
+            coef, intercept = map(self._model.variables.get, ("coef", "intercept"))
+            may_shift = self._problem._free_origin
+            span = spanned(
+                stated, self._features, coef, intercept, may_shift=may_shift, limit=self._max_size
+            )
+        return ChangedModel(self._problem, self._form, self._model, stated, self.variables, span)
 
     def _verify(self, alpha: Any, intercept: Any, coef: Any, tol: float | None) -> Certificate:
         if not isinstance(alpha, ModelSolution) and not self._is_changed():
@@ -204,7 +224,8 @@ def formulate(
     form : {"primal", "dual", "max_margin"}, default="primal"
         A `PenalizedASR` has only the first, and only a `HardMargin` or `SlackBudget` the last.
     max_size : int, default=None
-        The most rows to accept, in place of the default limit.
+        The most rows to accept, in place of the default limit. With a kernel, the model may read f
+        at as many further rows.
 
     Returns
     -------
@@ -220,7 +241,7 @@ def formulate(
     if form not in forms:
         known = " or ".join(f'"{name}"' for name in forms)
         raise ValueError(f"form for a {type(problem).__name__} must be {known}, but is {form!r}.")
-    check_size(problem, as_max_size(max_size), as_given=True)
+    check_size(problem, max_size := as_max_size(max_size), as_given=True)
 
     from convexsvm._formulations import driver, scoring_driver
     from convexsvm._formulations.features import Features
@@ -232,4 +253,5 @@ def formulate(
     judge = judge_for(problem, DEFAULT_TOL, thread_count(None))
     driver.require_semidefinite(judge)
     features = Features.of(judge)
-    return Formulation(problem, form, driver.plain_model(problem, features.H, form), features)
+    model = driver.plain_model(problem, features.H, form)
+    return Formulation(problem, form, model, features, max_size)

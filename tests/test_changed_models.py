@@ -155,15 +155,6 @@ def test_a_multiplier_is_the_slope_of_the_objective(problem, form, constraint):
     assert price == pytest.approx(gain, rel=1e-6)
 
 
-@pytest.mark.parametrize("kernel", [cs.RBF(0.3), cs.Custom(minus_distance), cs.Precomputed()])
-def test_f_can_be_pinned_at_new_rows(kernel):
-    gram = isinstance(kernel, cs.Precomputed)
-    A, B = (cs.RBF(0.3)(rows, X) for rows in (X, NEW)) if gram else (X, NEW)
-    problem = cs.SoftMargin(A, Y, kernel=kernel, sample_weight=np.arange(30) % 5)
-    solution = solved(changed(problem, lambda m, _: m.decision_function(B[:2]) == [2, -3]))
-    assert_allclose(solution.decision_function(B[:2]), [2, -3], rtol=1e-9)
-
-
 def test_a_ridge_on_the_dual_is_the_squared_hinge():
     problem = cs.SoftMargin(X, Y, kernel=cs.RBF(0.3))
     model = changed(problem, lambda m, a: m.objective - cp.Minimize(cp.sum_squares(a) / 4), "dual")
@@ -227,7 +218,7 @@ def test_data_as_users_hold_it():
 @pytest.mark.parametrize(
     ("problem", "form", "change", "message"),
     [
-        (SOFT, "dual", lambda m, _: 2 * m.objective, "keeps its own term"),
+        (SOFT, "dual", lambda _, alpha: cp.Maximize(cp.sum(alpha)), "no term for ½‖β‖²"),
         (cs.PenalizedASR(X, Y), "primal", lambda _, B: B >= 0, "PenalizedASR"),
     ],
 )

@@ -28,6 +28,15 @@ def squared_norms(matrix: Matrix) -> Floats:
     return np.einsum("ij,ij->i", matrix, matrix)
 
 
+def row_bytes(X: Matrix) -> Iterator[bytes]:
+    """A key for each row, the same for rows that are equal, whether dense or sparse."""
+    matrix = sp.csr_array(X, copy=True)
+    matrix.eliminate_zeros()
+    columns = matrix.indices.astype(np.int64)
+    for start, stop in zip(matrix.indptr, matrix.indptr[1:], strict=False):
+        yield columns[start:stop].tobytes() + matrix.data[start:stop].tobytes()
+
+
 def spans(length: int, size: int) -> Iterator[slice]:
     """Consecutive slices of at most `size` that cover `range(length)`."""
     size = max(size, 1)

@@ -1,6 +1,5 @@
 """From a changed CVXPY model to the arrays of a `Program`, with the way back to its names."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,8 +7,6 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.reductions.cvx_attr2constr import CvxAttr2Constr
 
 from convexsvm._base.arrays import Floats, Indices
@@ -35,6 +32,7 @@ class Reduced:
     columns: dict[str, Indices]
     rows: dict[str, Indices]
     added: list[Indices]  # the columns of each variable that CVXPY added
+    blocks: list[Indices]  # the rows of each constraint, those that CVXPY added among them
 
     def variables(self, point: Point) -> dict[str, Floats]:
         return {name: point.x[where] for name, where in self.columns.items()}
@@ -47,19 +45,6 @@ class Reduced:
 
     def row_name(self, row: int) -> str:
         return _name_of(self.rows, row, "constraint") or "a constraint that CVXPY added"
-
-    def keeps_quadratic_of(self, original: Model) -> bool:
-        """Whether the original objective's terms that are not affine are here, at their weights."""
-        own = _curved_terms(self.model.objective.expr, self.sense)
-        wanted = _curved_terms(original.objective.expr, _sense(original))
-        return all(own.get(term) == weight for term, weight in wanted.items())
-
-    def store(self, point: Point) -> None:
-        """Put the answer into the model, so that `.value` and `.dual_value` work on its parts."""
-        for name, value in self.variables(point).items():
-            self.model.variables[name].save_value(np.array(value))
-        for name, value in self.multipliers(point).items():
-            self.model.constraints[name].save_dual_value(np.array(value))
 
 
 def checked_model(objective: Any, variables: Any, constraints: Any) -> Model:
@@ -134,23 +119,9 @@ def reduce(model: Model) -> Reduced:
         for variable in stuffed.variables
         if (start := stuffed.var_id_to_col[variable.id]) not in named
     ]
-    return Reduced(model, restated, program, _sense(model), columns, rows, added)
-
-
-def _sense(model: Model) -> float:
-    return 1.0 if isinstance(model.objective, cp.Minimize) else -1.0
-
-
-def _curved_terms(expression: cp.Expression, weight: float) -> Counter[int]:
-    """The total weight of each term of a sum that is not affine, by the term's identity."""
-    terms: Counter[int] = Counter()
-    if isinstance(expression, AddExpression | NegExpression):
-        sign = -1 if isinstance(expression, NegExpression) else 1
-        for part in expression.args:
-            terms.update(_curved_terms(part, sign * weight))
-    elif not expression.is_affine():
-        terms[id(expression)] = int(weight)
-    return terms
+    blocks = [_positions(starts[c.id], (c.size,)) for c in stuffed.constraints if c.size]
+    sense = 1.0 if isinstance(model.objective, cp.Minimize) else -1.0
+    return Reduced(model, restated, program, sense, columns, rows, added, blocks)
 
 
 def _convex_problem(model: Model) -> cp.Problem:

@@ -59,6 +59,15 @@ def as_asked(atom: Any) -> Any:
     return copy
 
 
+def is_norm(node: Any) -> bool:
+    """Whether it is the Euclidean norm."""
+    return getattr(node, "original_p", None) == 2
+
+
+def is_square(node: Any) -> bool:
+    return isinstance(getattr(node, "p", None), cp.Constant) and node.p.value == 2
+
+
 def _error(node: Any) -> float:
     if (exponents := _exponents(node)) is None:
         return 0.0

@@ -4,9 +4,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.binary_operators import DivExpression, multiply
+from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.atom import Atom
 from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.expressions.leaf import Leaf
+
+from convexsvm._base.arrays import dense
 
 
 def nodes(*roots: Any) -> Iterator[Any]:
@@ -67,6 +72,30 @@ def copied(node: Any, args: list[Any]) -> Any:
         if hasattr(node, name):
             setattr(copy, name, getattr(node, name))
     return copy
+
+
+def as_multiple(node: Any) -> tuple[float, Any]:
+    """A number, and what the node is that multiple of, in any shape."""
+    weight, rest = None, node.args[0] if node.args else None
+    if isinstance(node, NegExpression | cp.reshape):
+        weight = -1.0 if isinstance(node, NegExpression) else 1.0
+    elif isinstance(node, DivExpression) and (divisor := uniform_value(node.args[1])):
+        weight = 1 / divisor
+    elif isinstance(node, multiply):
+        constant, rest = node.args if node.args[0].is_constant() else node.args[::-1]
+        weight = uniform_value(constant)
+    if weight is None or rest is None or rest.size != node.size:
+        return 1.0, node
+    further, rest = as_multiple(rest)
+    return weight * further, rest
+
+
+def uniform_value(node: Any) -> float | None:
+    """The value of a constant whose entries are all the same."""
+    if not node.is_constant() or node.value is None:
+        return None
+    values = np.unique(dense(node.value))
+    return float(values[0]) if len(values) == 1 else None
 
 
 def _is_perspective(node: Any) -> bool:

@@ -4,21 +4,26 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 
-from convexsvm._base.arrays import Floats, Indices, dense
+from convexsvm._base.arrays import Floats, Indices, dense, row_bytes
 from convexsvm._certificates.program import Mismatch, ProgramJudge
-from convexsvm._formulations.canonical import Reduced
-from convexsvm._formulations.features import Features
+from convexsvm._formulations.canonical import Reduced, reduce
 from convexsvm._formulations.model import Model
+from convexsvm._formulations.span import LastAnswer, Spanned
 from convexsvm._kernels.formulas import Precomputed
 from convexsvm._methods.agreement import Agreement
+from convexsvm._methods.dual_function import DualFunction
 from convexsvm._methods.options import Run, status_of
+from convexsvm._methods.primal_function import PrimalFunction
 from convexsvm._methods.program import Departure, at_precision_limit, solve_reduced
-from convexsvm._methods.readout import Function, fitted_values, read_function
-from convexsvm._methods.truncation import Truncation, is_truncated
+from convexsvm._methods.readout import Function, Readout, no_function
+from convexsvm._methods.restriction import Restriction
+from convexsvm._methods.truncation import Truncation
 from convexsvm._problems.certificate import Certificate
 from convexsvm._problems.errors import InfeasibleError
+from convexsvm._problems.margin import BinaryProblem
 from convexsvm._problems.model_solution import ModelSolution
 from convexsvm._problems.nu import OneClass
 from convexsvm._problems.program import Point
@@ -29,15 +34,23 @@ _NO_MARGIN = 1e-10
 
 @dataclass(frozen=True)
 class ChangedModel:
-    """`reduced` is the model as it stands, and `original` what `formulate` made of the problem."""
+    """`stated` is the model as it stands, and `original` what `formulate` made of the problem.
+
+    `spanned` is None for a problem without a kernel. `declared` is the user's `model.variables`.
+    """
 
     problem: Any
     form: str
     original: Model
-    features: Features | None
-    reduced: Reduced
+    stated: Model
+    declared: dict[str, Any]
+    spanned: Spanned | None
 
-    def solve(self, run: Run) -> ModelSolution:
+    @cached_property
+    def reduced(self) -> Reduced:
+        return reduce(self.stated if self.spanned is None else self.spanned.model)
+
+    def solve(self, run: Run, last: LastAnswer) -> ModelSolution:
         problem, reduced, judge = self.problem, self.reduced, self._judge(run.options.tol)
         attempt = solve_reduced(reduced, judge, run, self._departures)
         point, function = attempt.point, self._function(attempt.point)
@@ -46,14 +59,14 @@ class ChangedModel:
         if attempt.doubt:
             certificate = replace(certificate, satisfied=False, reason=attempt.doubt)
         at_limit = bool(attempt.doubt) or at_precision_limit(certificate)
-        reduced.store(point)
+        self._store(point, last)
         kernel, weights = getattr(problem, "kernel", None), function.dual_coef
         vectors = None
         if weights is not None and not isinstance(kernel, Precomputed):
-            vectors = problem.X[np.flatnonzero(weights)]
+            vectors = self._readout.features.table[np.flatnonzero(weights)]
         fitted = np.array([np.nan])
-        if self.features is not None and function.intercept is not None:
-            fitted = fitted_values(self.features, function)
+        if function.intercept is not None:
+            fitted = self._readout.values(function)[: len(problem._present)]
         one_class = isinstance(problem, OneClass)
         return ModelSolution(
             status=status_of(certificate, attempt.stop, at_limit),
@@ -98,26 +111,37 @@ class ChangedModel:
         # Far from the optimum, the variables that CVXPY adds are not at their atoms' values.
         if not certificate.satisfied and not self._agreement.has_known_errors:
             mismatch = Mismatch(rounding=mismatch.rounding)
-        return self._judge(certificate.tol).assess(point, function.error, mismatch)
+        certificate = self._judge(certificate.tol).assess(point, function.error, mismatch)
+        return self._restriction.claimed(certificate, point) if self._restriction else certificate
 
-    @cached_property
-    def _agreement(self) -> Agreement:
-        return Agreement(self.reduced)
-
-    @property
-    def _departures(self) -> list[Departure]:
-        return [self._agreement, *filter(None, [self._truncation])]
+    def _store(self, point: Point, last: LastAnswer) -> None:
+        """Put the answer into the model, so that `.value` and `.dual_value` work on its parts."""
+        for name, value in self.reduced.variables(point).items():
+            variable = self.stated.variables[name]
+            if variable is self.reduced.model.variables[name]:
+                variable.save_value(np.array(value))
+            else:
+                last.keep(self._readout.features, value, variable)
+        for name, value in self.reduced.multipliers(point).items():
+            constraint = self.stated.constraints[name]
+            if constraint.size == value.size:  # all but coef == 0 in a larger span
+                constraint.save_dual_value(np.array(value))
 
     def _states(self, solution: ModelSolution, function: Function, tol: float) -> bool:
-        """Whether both have the same f on the training rows. Their weights need not be close."""
-        if self.features is None or function.intercept is None or solution.intercept is None:
-            return function.intercept is None and solution.intercept is None
-        expected = fitted_values(self.features, function)
+        """Whether both have the same f at the points. Their weights need not be close."""
+        if function.intercept is None or solution.intercept is None:
+            return solution.intercept is None
+        readout = self._readout
+        expected = readout.values(function)
         stated = Function(solution.coef, solution.dual_coef, solution.intercept)
         for name in ("coef", "dual_coef"):
             if np.shape(getattr(stated, name)) != np.shape(getattr(function, name)):
                 return False
-        distance = np.abs(fitted_values(self.features, stated) - expected).max()
+        if solution._support_vectors is not None and solution.dual_coef is not None:
+            vectors = readout.features.table[np.flatnonzero(solution.dual_coef)]
+            if list(row_bytes(vectors)) != list(row_bytes(solution._support_vectors)):
+                return False
+        distance = np.abs(readout.values(stated) - expected).max()
         return bool(distance <= tol * np.ptp(expected) + function.noise)
 
     def _judge(self, tol: float) -> ProgramJudge:
@@ -127,37 +151,98 @@ class ChangedModel:
         )
 
     def _function(self, point: Point) -> Function:
-        function = read_function(self.reduced, point, self.original, self.form, self.features)
-        # The dual's f is built from α, and so is already compared with the whole of K.
-        if self._truncation is None or self.form == "dual":
+        if self.spanned is None:
+            return no_function("the scores of a PenalizedASR follow only from its own regression")
+        variables = self.reduced.variables(point)
+        values = {name: variables[key] for name, key in self._keys.items()}
+        if (name := "alpha" if self.form == "dual" else "coef") not in values:
+            return no_function(f'it no longer uses the variable "{name}"')
+        if self.form == "dual":
+            # Its f is built from α, and so is already compared with the whole of K.
+            return self._dual_function(point, values["alpha"])
+        b = values["intercept"].item() if "intercept" in values else 0.0
+        M = values["margin"].item() if "margin" in values else 1.0
+        M = M if M > 0 else 1.0
+        function = self._readout.from_beta(values["coef"].ravel() / M, b / M)
+        error = max(function.error, self._truncation.error(point, b) if self._truncation else 0.0)
+        why = self._primal_obstacle(point)
+        return replace(no_function(why) if why else function, error=error)
+
+    def _primal_obstacle(self, point: Point) -> str:
+        declared = self.declared.get("intercept")
+        if "intercept" not in self._keys and not isinstance(declared, cp.Variable | None):
+            return 'model.variables["intercept"] is not a CVXPY variable'
+        parts = self.original, self.stated, self.reduced, self._readout.features
+        return PrimalFunction(self.problem, *parts, self._keys).obstacle(point)
+
+    def _dual_function(self, point: Point, alpha: Floats) -> Function:
+        needs_balance = self._readout.features.origin is not None
+        dual = DualFunction(self.problem, self.original, self.reduced, needs_balance)
+        b, why = dual.intercept(point)
+        weights = alpha[:, 0] - alpha[:, 1] if alpha.ndim == 2 else alpha * self._signs
+        candidates = [point.x[columns] for columns in self.reduced.added]
+        function = self._readout.from_weights(weights, b, candidates)
+        if not why:
             return function
-        where = self._columns("intercept")
-        lost = self._truncation.error(point, 0.0 if where is None else float(point.x[where][0]))
-        return replace(function, error=max(function.error, lost))
+        # What the factor leaves out of K still bears on the verdict.
+        return replace(no_function(why), error=function.error if self._truncation else 0.0)
+
+    @cached_property
+    def _keys(self) -> dict[str, str]:
+        """The model's name for each of the original's variables in use, or for its replacement."""
+        keys, variables = {}, self.stated.variables
+        for name, made in self.original.variables.items():
+            key = next((key for key, variable in variables.items() if variable is made), None)
+            # Only with the linear kernel can other coefficients have the same meaning.
+            replaceable = name != "alpha" and (name != "coef" or self._readout.features.linear)
+            if key is None and replaceable and name in variables:
+                key = name if variables[name].size == made.size else None
+            if key is not None:
+                keys[name] = key
+        return keys
+
+    @cached_property
+    def _signs(self) -> Floats:
+        problem = self.problem
+        binary = isinstance(problem, BinaryProblem)
+        return problem.signs[problem._present] if binary else np.ones(len(problem._present))
+
+    @cached_property
+    def _readout(self) -> Readout:
+        assert self.spanned is not None
+        return Readout(self.spanned.features, isinstance(self.problem, OneClass))
+
+    @cached_property
+    def _agreement(self) -> Agreement:
+        return Agreement(self.reduced)
+
+    @cached_property
+    def _restriction(self) -> Restriction | None:
+        return None if self.spanned is None else Restriction(self.spanned, self.reduced)
 
     @cached_property
     def _truncation(self) -> Truncation | None:
         dual = self.form == "dual"
-        columns = self._columns("alpha" if dual else "coef")
-        if self.features is None or columns is None or not is_truncated(self.features):
+        if self.spanned is None or not self.spanned.features.is_truncated:
             return None
-        return Truncation(self.reduced, self.features, columns, dual)
+        if (key := self._keys.get("alpha" if dual else "coef")) is None:
+            return None
+        columns = self.reduced.columns[key].ravel()
+        return Truncation(self.reduced, self.spanned.features, self._signs, columns, dual)
 
-    def _columns(self, name: str) -> Indices | None:
-        """Those of one of the original's variables, if the model still uses it."""
-        for key, variable in self.reduced.model.variables.items():
-            if variable is self.original.variables.get(name):
-                return self.reduced.columns[key].ravel()
-        return None
+    @property
+    def _departures(self) -> list[Departure]:
+        return [part for part in (self._agreement, self._restriction, self._truncation) if part]
 
     def _require_a_margin(self, certificate: Certificate) -> None:
         """max M has an answer even if the classes overlap: β = 0. But that is no classifier."""
-        if self.form != "max_margin" or self.reduced.model.objective is not self.original.objective:
+        if self.form != "max_margin" or self.stated.objective is not self.original.objective:
             return
-        assert self.features is not None
-        H, bound = self.features.H, max(certificate.dual_objective, 0.0)
-        # A bound on a truncated factor does not hold for the kernel.
-        if self._truncation or certificate.primal_objective > bound / 2 > 0:
+        H, bound = self._readout.features.H, max(certificate.dual_objective, 0.0)
+        # A bound in a truncated or restricted span does not hold for the kernel.
+        if self._truncation or certificate.claim != "global":
+            return
+        if certificate.primal_objective > bound / 2 > 0:
             return
         spread = float(np.linalg.norm(dense(H.max(axis=0) - H.min(axis=0))))
         if bound <= _NO_MARGIN * spread:

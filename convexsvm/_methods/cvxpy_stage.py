@@ -26,7 +26,7 @@ _MOST_ITERATIONS = 2**31 - 1  # solvers count in 32 bits
 _POLISHING_GAIN = 10
 
 
-def _default_max_size(problem: KernelProblem | PenalizedASR) -> int:
+def default_max_size(problem: KernelProblem | PenalizedASR) -> int:
     """The most rows that CVXPY is given by default, for a problem of this kind and width."""
     n_features = problem.X.shape[1]
     if isinstance(problem, PenalizedASR):
@@ -45,7 +45,7 @@ def check_size(
     if isinstance(problem.X, RemoteMatrix):
         raise not_by_blocks('CVXPY, unlike method="smo",')
     rows = len(problem._present)
-    limit = _default_max_size(problem) if max_size is None else max_size
+    limit = default_max_size(problem) if max_size is None else max_size
     remedy = 'Use SMO (method="smo"), which is much faster'
     if isinstance(problem, PenalizedASR):
         if not as_given and problem.X.shape[1] + len(problem.classes) <= limit:

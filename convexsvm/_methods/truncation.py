@@ -4,47 +4,31 @@ The program's certificate is about HHᵀ. The true β also has a part along what
 large as the multipliers pull it and the penalty on ‖β‖ lets it be.
 """
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse as sp
 
 from convexsvm._base.arrays import EPS, Floats, Indices, Mask, Matrix, squared_norms, typical
 from convexsvm._certificates.verdict import ratio
-from convexsvm._kernels.formulas import Polynomial
+from convexsvm._formulations.canonical import Reduced
+from convexsvm._formulations.features import Features, distinct
+from convexsvm._kernels.definiteness import rounding_allowance
 from convexsvm._problems.program import Point
-from convexsvm._solvers.least_slack import identical_rows
-
-if TYPE_CHECKING:
-    from convexsvm._formulations.canonical import Reduced
-    from convexsvm._formulations.features import Features
 
 # The multipliers of "margin" are α if they pull on β as α would, to this share of the terms.
 _SAME_PULL = 1e-12
 _LOST = "the kernel may have directions that are lost in the rounding of its matrix"
 
 
-def is_truncated(features: "Features") -> bool:
-    """Whether K may have directions that were too small, beside its rounding, to be in H."""
-    problem, kernel = features.problem, features.problem.kernel
-    if features.linear:
-        return False
-    dimension = identical_rows(problem.X[problem._present]).max() + (features.origin is None)
-    if isinstance(kernel, Polynomial):
-        inputs = problem.X.shape[1] + (kernel.coef0 != 0)
-        dimension = min(int(dimension), math.comb(inputs + kernel.degree - 1, kernel.degree))
-    return bool(features.H.shape[1] < dimension)
-
-
 @dataclass(frozen=True)
 class Truncation:
     """`columns` are those of `coef`, or of `alpha` in the dual."""
 
-    reduced: "Reduced"
-    features: "Features"
+    reduced: Reduced
+    features: Features
+    signs: Floats  # of the training rows, which are the first points
     columns: Indices
     dual: bool
 
@@ -73,23 +57,33 @@ class Truncation:
     def doubt_of_conflict(self, rows: Mask) -> str:
         """Whether these rows may be dependent in H alone.
 
-        Two rows are so only if they are about one point, and a limit on ‖β‖ holds in any direction.
+        Two rows are so only if they are about one point, or about two that H cannot tell apart.
+        A limit on ‖β‖ holds in any direction.
         """
         held = self.reduced.program.region.cones.shared(rows.astype(float)) > 0
         held &= np.diff(self._block.indptr) > 0
         coordinates = np.unique(self._block[held & ~self._states_f].indices)
-        dependent = not self.dual and held.sum() > 2 and len(coordinates) < len(self.columns)
-        return _LOST if dependent else ""
+        if self.dual or len(coordinates) == len(self.columns):
+            return ""
+        return _LOST if held.sum() > 2 or self._merges_points() else ""
 
     def doubt_of_ray(self, start: Floats, direction: Floats) -> str:
         """Whether α may run away only because cᵀKc is 0 for HHᵀ and not for K."""
         return _LOST if self.dual and direction[self.columns].any() else ""
 
+    def _merges_points(self) -> bool:
+        """Whether two different points are within rounding of each other in feature space."""
+        H = self.features.H[distinct(self.features.points)[0]]
+        lengths = squared_norms(H)
+        sizes = lengths + lengths[:, None]
+        allowed = rounding_allowance(self.features.precision) * sizes
+        return bool(np.count_nonzero(sizes - 2 * H @ H.T <= allowed) > len(H))
+
     @cached_property
     def _left_out(self) -> Floats:
         """K − HHᵀ."""
-        features, problem, H = self.features, self.features.problem, self.features.H
-        gram = features.kernel_values(problem.X[problem._present], np.arange(len(H)))
+        features, H = self.features, self.features.H
+        gram = features.kernel_values(features.points, np.arange(len(H)))
         if features.origin is not None:
             gram = gram - gram[features.origin]
             gram = gram - gram[:, [features.origin]]
@@ -106,11 +100,11 @@ class Truncation:
 
     def _row_weights(self, z: Floats) -> tuple[Floats, Indices]:
         """The weight of each training row in the pull of "margin", and the rows that it covers."""
-        H, problem = self.features.H, self.features.problem
+        H, n = self.features.H, len(self.signs)
         rows = self.reduced.rows.get("margin", np.empty(0, np.intp))
-        if rows.shape in ((len(H),), (len(H), 2)):
-            signs = getattr(problem, "signs", np.ones(problem.X.shape[0]))[problem._present]
-            weights = z[rows] @ [1, -1] if rows.ndim == 2 else z[rows] * signs
+        if rows.shape in ((n,), (n, 2)):
+            weights = np.zeros(len(H))
+            weights[:n] = z[rows] @ [1, -1] if rows.ndim == 2 else z[rows] * self.signs
             difference = self._block[rows.ravel()].T @ z[rows.ravel()] + weights @ H
             if (np.abs(difference) <= _SAME_PULL * (np.abs(weights) @ np.abs(H))).all():
                 return weights, rows

@@ -27,7 +27,8 @@ class ModelSolution(Solution):
     coef : ndarray of shape (features,) or None
         β for the linear kernel, otherwise None.
     dual_coef : ndarray of shape (rows,) or None
-        For any other kernel, the weights in f(x) = Σᵢ dual_coef[i]·K(x, xᵢ) + intercept.
+        For any other kernel, the weights in f(x) = Σᵢ dual_coef[i]·K(x, xᵢ) + intercept. If the
+        model read f at rows that are not in X, each adds an entry at the end.
     intercept : float or None
         The constant b. It is None, like the two above, if the model defines no function f.
     kernel : kernel or None

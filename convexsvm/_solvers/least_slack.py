@@ -3,14 +3,13 @@
 max Σa with Σaᵢyᵢh(xᵢ) = 0, yᵀa = 0 and 0 ≤ a ≤ w.
 """
 
-from collections.abc import Iterator
 from hashlib import blake2b
 
 import numpy as np
 import scipy.optimize
 import scipy.sparse as sp
 
-from convexsvm._base.arrays import EPS, Floats, Indices, Matrix
+from convexsvm._base.arrays import EPS, Floats, Indices, Matrix, row_bytes
 from convexsvm._base.threads import interruptibly
 from convexsvm._certificates.overlap import (
     FEATURE_ENTRIES,
@@ -62,20 +61,12 @@ def identical_rows(X: Matrix) -> Indices:
     if isinstance(X, RemoteMatrix):
         return np.unique(X.shards.by_row(_digests), return_inverse=True)[1]
     numbers: dict[bytes, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in _row_bytes(X)])
-
-
-def _row_bytes(X: Matrix) -> Iterator[bytes]:
-    matrix = sp.csr_array(X, copy=True)
-    matrix.eliminate_zeros()
-    columns = matrix.indices.astype(np.int64)
-    for start, stop in zip(matrix.indptr, matrix.indptr[1:], strict=False):
-        yield columns[start:stop].tobytes() + matrix.data[start:stop].tobytes()
+    return np.array([numbers.setdefault(key, len(numbers)) for key in row_bytes(X)])
 
 
 def _digests(X: Matrix) -> np.ndarray:
     """16 bytes for each row. Among 10¹⁰ different rows, two share them with a chance of 1e-19."""
-    return np.array([blake2b(key, digest_size=16).digest() for key in _row_bytes(X)], "V16")
+    return np.array([blake2b(key, digest_size=16).digest() for key in row_bytes(X)], "V16")
 
 
 def _program(features: Matrix, signs: Floats, weights: Floats, seconds: float) -> Floats | None:

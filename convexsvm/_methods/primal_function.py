@@ -1,0 +1,187 @@
+"""Whether a changed primal still fits the function h(x)ᵀcoef + intercept.
+
+The user may have written the loss again about another function, with an intercept of their own,
+say. The program's rows show that: a variable that is part of f is shared by many rows, and helps
+some while it hurts others. A slack is in one row only, and a margin such as ρ treats all alike.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from cvxpy.atoms.affine.binary_operators import MulExpression, multiply
+
+from convexsvm._base.arrays import Floats, Indices, Matrix, dense, squared_norms
+from convexsvm._formulations.canonical import Reduced
+from convexsvm._formulations.evaluation import Evaluator, Value, can_evaluate
+from convexsvm._formulations.features import Features
+from convexsvm._formulations.model import Model
+from convexsvm._formulations.span import reads_whole_f
+from convexsvm._formulations.trees import contains, nodes
+from convexsvm._problems.margin import BinaryProblem
+from convexsvm._problems.nu import OneClass
+from convexsvm._problems.program import Point
+
+# Two sets of rows are the same if they agree to this share of their length. The user's arithmetic
+# on X is far within it, and any change to X that was meant is far beyond.
+_SAME_ROWS = 1e-10
+_STATE_F = (
+    "State f as model.decision_function(X), or put the variables for its β and b in "
+    'model.variables["coef"] and model.variables["intercept"]'
+)
+
+
+@dataclass(frozen=True)
+class PrimalFunction:
+    """`keys` has the model's name for each of the original's variables, or for its replacement."""
+
+    problem: Any
+    original: Model
+    stated: Model
+    reduced: Reduced
+    features: Features
+    keys: dict[str, str]
+
+    def obstacle(self, point: Point) -> str:
+        """Why not, or "" if it does."""
+        reduced, stated = self.reduced, self.stated
+        binding = {name for name, rows in reduced.rows.items() if point.z[rows].any()}
+        if any(stated.constraints[name] is self.original.constraints["margin"] for name in binding):
+            return ""
+        margin = reduced.rows["margin"].ravel(order="F") if "margin" in binding else None
+        if margin is not None and self._coef[margin].nnz:
+            blocks, parts = [margin], [stated.constraints["margin"]]
+        else:
+            blocks, parts = list(filter(self._may_be_a_loss, reduced.blocks)), stated.parts
+            # One loss on f at the training rows settles it, whatever else the model has.
+            plain = [rows for rows in blocks if point.z[rows].any() and self._is_plain(rows)]
+            blocks = plain[:1] or blocks
+        why = self._other_variable(blocks) or self._offset(parts)
+        explicit = reads_whole_f(parts, stated.variables.get(self.keys.get("intercept", "")))
+        for rows in (rows for block in blocks for rows in self._by_training_row(block)):
+            why = why or self._other_rows(rows, point, explicit)
+        return f"{why}. {_STATE_F}" if why else ""
+
+    @cached_property
+    def _coef(self) -> Matrix:
+        return self._columns(self.keys["coef"])
+
+    @cached_property
+    def _intercept(self) -> Floats:
+        if "intercept" not in self.keys:
+            return np.zeros(self._coef.shape[0])
+        return self._columns(self.keys["intercept"]).toarray().ravel()
+
+    @cached_property
+    def _H(self) -> Matrix:
+        return sp.csr_array(self.features.H[: len(self.problem._present)])
+
+    @cached_property
+    def _signs(self) -> Floats | None:
+        problem = self.problem
+        return problem.signs[problem._present] if isinstance(problem, BinaryProblem) else None
+
+    def _columns(self, key: str) -> Matrix:
+        return sp.csr_array(self.reduced.program.region.A[:, self.reduced.columns[key].ravel()])
+
+    def _may_be_a_loss(self, rows: Indices) -> bool:
+        """Not if it takes the coordinates of β one at a time, as a penalty or a prior does."""
+        return np.bincount(self._coef[rows].indices).max(initial=0) != 1
+
+    def _by_training_row(self, block: Indices) -> list[Indices]:
+        """The block in parts with a row for each training row, if it falls into such."""
+        n = self._H.shape[0]
+        if len(block) % n or block[0] >= self.reduced.program.region.cones.linear:
+            return []
+        return [rows for rows in block.reshape(-1, n) if self._coef[rows].nnz]
+
+    def _is_plain(self, block: Indices) -> bool:
+        parts = self._by_training_row(block)
+        for rows in parts:
+            factors = self._intercept[rows]
+            if not factors.all() or not _same(self._coef[rows], _times(factors, self._H)):
+                return False
+        return bool(parts) and not self._other_variable([block])
+
+    def _other_variable(self, blocks: list[Indices]) -> str:
+        cones = self.reduced.program.region.cones
+        # With one class, ρ is the intercept. In an equality or a cone, no sign helps or hurts.
+        one_class = isinstance(self.problem, OneClass)
+        for key in self.reduced.columns:
+            if key in self.keys.values():
+                continue
+            columns = self._columns(key)
+            up, down = np.zeros((2, columns.shape[1]), bool)
+            for rows in blocks:
+                entries = columns[rows]
+                rises, falls = (entries > 0).sum(axis=0), (entries < 0).sum(axis=0)
+                shared = rises + falls > 1
+                either = one_class or not cones.zero <= rows[0] < cones.linear
+                up |= shared & ((rises > 0) | either)
+                down |= shared & ((falls > 0) | either)
+            if (up & down).any():
+                return f"its variable {key!r} acts as a part of f"
+        return ""
+
+    def _other_rows(self, rows: Indices, point: Point, explicit: bool) -> str:
+        if isinstance(self.problem, OneClass) and self.reduced.program.region.b[rows].any():
+            return "it compares f with a threshold other than 0"
+        if explicit:
+            return ""
+        G, H, factors = self._coef[rows], self._H, self._intercept[rows]
+        if not factors.any():
+            lengths = squared_norms(H)
+            factors = G.multiply(H).sum(axis=1) / np.where(lengths > 0, lengths, 1.0)
+            if _same(G, _times(factors, H)):
+                b = self.reduced.variables(point).get(self.keys.get("intercept", ""), 0.0)
+                return "its loss leaves out the intercept, which is not 0" if b else ""
+            factors = np.ones(len(rows)) if self._signs is None else self._signs
+        if not factors.all() or _same(points := _times(1 / factors, G), H):
+            return ""
+        # Rows that are no function of the training rows, such as noisy copies, are other points.
+        if H.shape[1] + 1 < H.shape[0]:
+            design = np.column_stack([H.toarray(), np.ones(H.shape[0])])
+            design /= np.maximum(np.abs(design).max(axis=0), np.finfo(np.float64).tiny)
+            fit = design @ np.linalg.lstsq(design, points.toarray())[0]
+            if not _same(points, sp.csr_array(fit)):
+                return ""
+        return "its loss is about a rescaled or shifted X, β or intercept"
+
+    def _offset(self, parts: list[Any]) -> str:
+        """In the program, a constant inside f would look like a change to the margins."""
+        variables, signs = self.stated.variables, self._signs
+        coef = variables[self.keys["coef"]]
+        zeros = {v.id: Value(np.zeros(v.shape), np.zeros(v.shape)) for v in variables.values()}
+        evaluate = Evaluator(zeros)
+        for node in nodes(*parts):
+            if not isinstance(node, MulExpression) or not can_evaluate(node):
+                continue
+            factor, operand = node.args if node.args[0].is_constant() else node.args[::-1]
+            if not operand.is_affine() or not contains(operand, coef):
+                continue
+            if not np.any(offset := evaluate(operand).value):
+                continue
+            if isinstance(node, multiply):
+                # y·(f − y) is yf − 1.
+                if _has_signs(factor.value, signs) and not _has_signs(offset, signs):
+                    return "its loss adds a constant to f"
+            elif self.features.linear and factor.shape == self._H.shape:
+                return "its loss adds a constant to β"
+        return ""
+
+
+def _has_signs(values: Any, signs: Floats | None) -> bool:
+    if signs is None or np.shape(values) != signs.shape:
+        return False
+    return abs(np.sign(dense(values)) @ signs) == len(signs)
+
+
+def _times(factors: Floats, rows: Matrix) -> Matrix:
+    return sp.diags_array(factors) @ rows
+
+
+def _same(A: Matrix, B: Matrix) -> bool:
+    """Column by column, so that a large one hides nothing in a small one."""
+    return bool((squared_norms((A - B).T) <= _SAME_ROWS**2 * squared_norms(A.T)).all())

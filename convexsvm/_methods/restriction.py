@@ -1,0 +1,42 @@
+"""What can be claimed where a model reads f outside the span in which f was sought."""
+
+from dataclasses import dataclass, replace
+
+from convexsvm._base.arrays import Floats, Mask
+from convexsvm._formulations.canonical import Reduced
+from convexsvm._formulations.span import Spanned
+from convexsvm._problems.certificate import Certificate
+from convexsvm._problems.program import Point
+
+
+@dataclass(frozen=True)
+class Restriction:
+    spanned: Spanned
+    reduced: Reduced
+
+    def claimed(self, certificate: Certificate, point: Point) -> Certificate:
+        """A constraint without a multiplier could be deleted, so it takes nothing from a claim."""
+        if not (doubt := self.doubt_of_conflict(point.z != 0)):
+            return certificate
+        note = f"This is not shown to be the best f of the kernel's whole space: {doubt}."
+        return replace(
+            certificate, claim="given_basis", reason=f"{certificate.reason} {note}".lstrip()
+        )
+
+    def doubt_of_conflict(self, rows: Mask) -> str:
+        constraints = self.reduced.model.constraints
+        for name in self.spanned.outside:
+            # The domain of an atom is a constraint too, whose multiplier has no name.
+            if (
+                name is None
+                or rows[self.reduced.rows[name]].any()
+                or not all(arg.is_pwl() for arg in constraints[name].args)
+            ):
+                return (
+                    "f was sought only in the span of the training rows, because "
+                    f"{self.spanned.why_outside}"
+                )
+        return ""
+
+    def doubt_of_ray(self, start: Floats, direction: Floats) -> str:
+        return ""  # a ray in a part of the space is one in the whole
