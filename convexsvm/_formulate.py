@@ -1,6 +1,7 @@
 """`formulate`: the CVXPY model of a problem, in the caller's own units."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -209,7 +210,15 @@ class Formulation(SelfJudging):
             )
         with single_threaded_blas():
             tol = as_tolerance(alpha.certificate.tol if tol is None else tol)
-            return self._changed().verify(alpha, tol)
+            changed = self._changed()
+            if self._features is not None and not changed.has_the_span_of(alpha):
+                from convexsvm._formulations.span import within
+
+                coef, why = self._model.variables["coef"], "the solution has no other rows"
+                changed = replace(
+                    changed, spanned=within(changed.stated, self._features, coef, why)
+                )
+            return changed.verify(alpha, tol)
 
 
 def formulate(

@@ -62,8 +62,8 @@ def test_variables_that_were_replaced_by_name_give_f():
     ("f", "words"),
     [
         (lambda beta, _: X @ beta + cp.Variable(name="b"), "'b' acts as a part of f"),
-        (lambda beta, b: X @ beta + Z @ cp.Variable(2, name="g") + b, "'g' acts as a part"),
-        (lambda _, b: X @ cp.Variable(3, name="w") + b, "'w' acts as a part"),
+        (lambda beta, b: X @ beta + Z @ cp.Variable(2, name="g") + b, "'g'.* acts as a part"),
+        (lambda _, b: X @ cp.Variable(3, name="w") + b, "'w'.* acts as a part"),
         (lambda beta, b: X @ beta - b, "rescaled or shifted"),
         (lambda beta, b: (X - 3) @ beta + b, "rescaled or shifted"),
         (lambda beta, _: (X - 3) @ beta, "rescaled or shifted"),
@@ -99,6 +99,21 @@ def test_an_intercept_of_ones_own_is_noticed_in_any_problem():
     model, *_, slack = primal(cs.SoftMargin(X, y, kernel=cs.RBF(0.3)))
     model.constraints["margin"] = cp.multiply(y, model.decision_function(X) + b) >= 1 - slack
     assert_has_no_f(model, "'b' acts")
+
+
+def test_a_loss_may_be_written_one_row_at_a_time():
+    def by_rows(intercept):
+        model, beta, b, _ = primal()
+        slacks = [cp.Variable(nonneg=True) for _ in y]
+        model.constraints = {
+            str(i): y[i] * (X[i] @ beta + intercept(b)) >= 1 - slacks[i] for i in range(len(y))
+        }
+        model.objective = cp.Minimize(cp.sum_squares(beta) / 2 + sum(slacks))
+        return model
+
+    assert_predicts_as(by_rows(lambda b: b), cs.solve(SOFT))
+    own = cp.Variable(name="b")
+    assert_has_no_f(by_rows(lambda _: own), "'b' acts")
 
 
 def test_an_intercept_or_a_threshold_that_the_loss_does_not_share_gives_no_f():

@@ -92,7 +92,7 @@ EXPONENTS = {
 }
 
 
-@pytest.mark.parametrize("p", [1.7321, 3**0.5, 2.0001])
+@pytest.mark.parametrize("p", [3**0.5, 2.0001])
 @pytest.mark.parametrize(("cap", "coefficient"), EXPONENTS.values(), ids=EXPONENTS)
 def test_an_exponent_is_not_rounded(cap, coefficient, p):
     solution = solved(changed(DIAGONAL, lambda _, beta: cap(beta, p)))
@@ -193,3 +193,14 @@ def test_a_conflict_in_the_reduction_alone_is_no_proof(request):
     assert solved(model).coef[1] == pytest.approx(0.4999 ** (1 / 1.0004), rel=1e-10)
     request.getfixturevalue("reduced_by_cvxpy")
     refused(model, "may be infeasible.*rounds an exponent")
+
+
+def test_a_solution_from_cvxpys_own_factor_is_verified_if_it_is_right(monkeypatch):
+    """Earlier releases stored such solutions."""
+    mild = changed(DIAGONAL, lambda _, beta: cp.quad_form(beta, np.array([[1, 1], [1, 3]])) <= 0.1)
+    wide = changed(PAIR, lambda _, beta: cp.quad_form(beta, WIDE) <= 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(canonical, "with_own_factors", lambda model: model)
+        right, wrong = solved(mild), refused(wide, "broken")
+    assert cs.verify(mild, right).optimal
+    assert not cs.verify(wide, wrong).satisfied

@@ -17,6 +17,7 @@ from test_changed_models import changed, minus_distance, restated, solved
 from test_spot_check import scale_gamma
 
 import convexsvm as cs
+from convexsvm._formulations.features import Features
 
 X, Y = blobs(rows=8)
 SIGNS = 2.0 * Y - 1
@@ -246,3 +247,19 @@ def test_a_laplacian_svm_learns_two_moons_from_two_labels():
     test, truth = make_moons(400, noise=0.06, random_state=1)
     assert_allclose(solution.decision_function(test), rbf_kernel(test, rows, 4) @ c + b, atol=1e-6)
     assert (solution.predict(test) != truth).mean() < 0.02
+
+
+def test_a_copy_of_a_model_reads_the_same_rows():
+    model = pickle.loads(pickle.dumps(pinned(RBF)))
+    assert solved(model).objective == pytest.approx(pinned_by_hand(rbf)[0], rel=1e-9)
+
+
+def test_a_solution_over_the_training_rows_alone_is_judged_as_that(monkeypatch):
+    """Earlier releases stored such solutions."""
+    idle = changed(RBF, lambda m, _: m.decision_function(NEW) <= 100)
+    with monkeypatch.context() as patch:
+        patch.setattr(Features, "enlarged", lambda *_: None)
+        right, wrong = idle.solve(), pinned(RBF).solve()
+    assert cs.verify(idle, right).optimal
+    assert wrong.objective > 1.1 * pinned_by_hand(rbf)[0]
+    assert cs.verify(pinned(RBF), wrong).claim == "given_basis"

@@ -114,23 +114,27 @@ def spanned(
             f"training rows, and the limit is {limit}. Use fewer, or raise the limit with "
             f"formulate(..., max_size={len(further)})."
         )
-    why = _UNKNOWN
     larger = features.enlarged(table, further, may_shift) if len(further) else features
     if larger is None:
-        larger, why = features, _INDEFINITE
-    elif larger.origin != features.origin and not reads_whole_f(model.parts, intercept):
-        larger, why = features, _ORIGIN
+        return within(model, features, coef, _INDEFINITE)
+    if larger.origin != features.origin and not reads_whole_f(model.parts, intercept):
+        return within(model, features, coef, _ORIGIN)
     beta = coef if larger is features else cp.Variable(larger.H.shape[1], name=coef.name())
-    resolved = _resolved(model, larger, coef, beta)
-    if beta is not coef and contains(resolved.parts, coef):
-        larger, why, resolved = features, _COORDINATES, _resolved(model, features, coef, coef)
-    beyond = {id(reading) for reading in readings if not larger.holds(reading.rows).all()}
+    result = within(model, larger, coef, _UNKNOWN, beta)
+    if beta is not coef and contains(result.model.parts, coef):
+        return within(model, features, coef, _COORDINATES)
+    return result
+
+
+def within(model: Model, features: Features, coef: Any, why: str, beta: Any = None) -> Spanned:
+    """The model in this span, whose `beta` replaces `coef`. `why` it holds no more of the rows."""
     outside = tuple(
         name
         for name, part in [(None, model.objective), *model.constraints.items()]
-        if any(id(node) in beyond for node in nodes(part))
+        if any(_reads(node, coef) and not features.holds(node.rows).all() for node in nodes(part))
     )
-    return Spanned(resolved, larger, outside, why)
+    resolved = _resolved(model, features, coef, coef if beta is None else beta)
+    return Spanned(resolved, features, outside, why)
 
 
 def reads_whole_f(parts: list[Any], intercept: Any) -> bool:

@@ -1,5 +1,6 @@
 """Solving and verifying a model that the user changed."""
 
+import operator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,7 @@ from convexsvm._formulations.span import LastAnswer, Spanned
 from convexsvm._kernels.formulas import Precomputed
 from convexsvm._methods.agreement import Agreement
 from convexsvm._methods.dual_function import DualFunction
-from convexsvm._methods.options import Run, status_of
+from convexsvm._methods.options import Options, Run, status_of
 from convexsvm._methods.primal_function import PrimalFunction
 from convexsvm._methods.program import Departure, at_precision_limit, solve_reduced
 from convexsvm._methods.readout import Function, Readout, no_function
@@ -92,11 +93,38 @@ class ChangedModel:
         )
 
     def verify(self, solution: ModelSolution, tol: float) -> Certificate:
-        """Judge the named values. Only what CVXPY added comes from the solution's private parts."""
+        """Judge the named values. Only what CVXPY added comes from the solution's private parts.
+
+        Any values of those make a valid proof. Where we restate an atom, a solution that an earlier
+        release stored has them for another statement, so they are then found afresh.
+        """
+        reduced, own = self.reduced, Point(solution._x, solution._z)
+        if all(map(operator.is_, reduced.model.parts, reduced.restated.parts)):
+            return self._verify(solution, own, tol)
+        fits = list(map(len, own)) == list(map(len, reduced.program.origin()))
+        if fits and (certificate := self._verify(solution, own, tol)).satisfied:
+            return certificate
+        run = Run(self.form, Options.checked(tol=tol))
+        try:
+            fresh = solve_reduced(reduced, self._judge(tol), run, self._departures).point
+        except ValueError:  # the model has no answer
+            fresh = reduced.program.origin()
+        second = self._verify(solution, fresh, tol)
+        return certificate if fits and not second.satisfied else second
+
+    def has_the_span_of(self, solution: ModelSolution) -> bool:
+        """Whether the solution's f has the shapes that this model's has."""
+        if self.spanned is None or solution.dual_coef is None or "coef" not in self._keys:
+            return True
+        features = self.spanned.features
+        lengths = np.size(solution.variables.get(self._keys["coef"], ())), len(solution.dual_coef)
+        return lengths == (features.H.shape[1], features.table.shape[0])
+
+    def _verify(self, solution: ModelSolution, added: Point, tol: float) -> Certificate:
         reduced, origin = self.reduced, self.reduced.program.origin()
         point = Point(
-            _filled(solution._x, len(origin.x), solution.variables, reduced.columns, "variables"),
-            _filled(solution._z, len(origin.z), solution.multipliers, reduced.rows, "multipliers"),
+            _filled(added.x, len(origin.x), solution.variables, reduced.columns, "variables"),
+            _filled(added.z, len(origin.z), solution.multipliers, reduced.rows, "multipliers"),
         )
         function = self._function(point)
         certificate = self._confirmed(self._judge(tol).assess(point), point, function)
@@ -124,7 +152,7 @@ class ChangedModel:
                 last.keep(self._readout.features, value, variable)
         for name, value in self.reduced.multipliers(point).items():
             constraint = self.stated.constraints[name]
-            if constraint.size == value.size:  # all but coef == 0 in a larger span
+            if constraint.size == value.size:  # unless it grew with coef
                 constraint.save_dual_value(np.array(value))
 
     def _states(self, solution: ModelSolution, function: Function, tol: float) -> bool:

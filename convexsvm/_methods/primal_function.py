@@ -54,7 +54,7 @@ class PrimalFunction:
         if margin is not None and self._coef[margin].nnz:
             blocks, parts = [margin], [stated.constraints["margin"]]
         else:
-            blocks, parts = list(filter(self._may_be_a_loss, reduced.blocks)), stated.parts
+            blocks, parts = self._possible_losses(), stated.parts
             # One loss on f at the training rows settles it, whatever else the model has.
             plain = [rows for rows in blocks if point.z[rows].any() and self._is_plain(rows)]
             blocks = plain[:1] or blocks
@@ -86,9 +86,22 @@ class PrimalFunction:
     def _columns(self, key: str) -> Matrix:
         return sp.csr_array(self.reduced.program.region.A[:, self.reduced.columns[key].ravel()])
 
-    def _may_be_a_loss(self, rows: Indices) -> bool:
-        """Not if it takes the coordinates of β one at a time, as a penalty or a prior does."""
-        return np.bincount(self._coef[rows].indices).max(initial=0) != 1
+    def _possible_losses(self) -> list[Indices]:
+        """The program's blocks of rows. Those that were written one row at a time are joined."""
+        cones = self.reduced.program.region.cones
+        reads = (np.diff(self._coef.indptr) > 0) | (self._intercept != 0)
+        blocks: list[Indices] = []
+        singles: dict[bool, list[Indices]] = {}
+        for rows in self.reduced.blocks:
+            if np.count_nonzero(reads[rows]) == 1:
+                singles.setdefault(bool(cones.zero <= rows[0] < cones.linear), []).append(rows)
+            elif len(rows) > 1:
+                blocks.append(rows)
+        blocks += map(np.concatenate, singles.values())
+        # A penalty or a prior takes the coordinates of β one at a time.
+        return [
+            rows for rows in blocks if np.bincount(self._coef[rows].indices).max(initial=0) != 1
+        ]
 
     def _by_training_row(self, block: Indices) -> list[Indices]:
         """The block in parts with a row for each training row, if it falls into such."""
@@ -105,25 +118,27 @@ class PrimalFunction:
                 return False
         return bool(parts) and not self._other_variable([block])
 
+    @cached_property
+    def _added(self) -> tuple[Indices, Matrix]:
+        """The columns of the variables that the user added, and their entries."""
+        places = self.reduced.columns.items()
+        added = [where.ravel() for key, where in places if key not in self.keys.values()]
+        columns = np.concatenate([np.empty(0, np.intp), *added])
+        return columns, sp.csr_array(self.reduced.program.region.A[:, columns])
+
     def _other_variable(self, blocks: list[Indices]) -> str:
-        cones = self.reduced.program.region.cones
-        # With one class, ρ is the intercept. In an equality or a cone, no sign helps or hurts.
-        one_class = isinstance(self.problem, OneClass)
-        for key in self.reduced.columns:
-            if key in self.keys.values():
-                continue
-            columns = self._columns(key)
-            up, down = np.zeros((2, columns.shape[1]), bool)
-            for rows in blocks:
-                entries = columns[rows]
-                rises, falls = (entries > 0).sum(axis=0), (entries < 0).sum(axis=0)
-                shared = rises + falls > 1
-                either = one_class or not cones.zero <= rows[0] < cones.linear
-                up |= shared & ((rises > 0) | either)
-                down |= shared & ((falls > 0) | either)
-            if (up & down).any():
-                return f"its variable {key!r} acts as a part of f"
-        return ""
+        cones, (columns, A) = self.reduced.program.region.cones, self._added
+        up, down = np.zeros((2, len(columns)), bool)
+        for rows in blocks if len(columns) else []:
+            rises, falls = (A[rows] > 0).sum(axis=0), (A[rows] < 0).sum(axis=0)
+            shared = rises + falls > 1
+            # With one class, ρ is the intercept. In an equality or a cone, no sign helps or hurts.
+            either = isinstance(self.problem, OneClass) or not cones.zero <= rows[0] < cones.linear
+            up |= shared & ((rises > 0) | either)
+            down |= shared & ((falls > 0) | either)
+        if not (found := columns[up & down]).size:
+            return ""
+        return f"its {self.reduced.column_name(int(found[0]))} acts as a part of f"
 
     def _other_rows(self, rows: Indices, point: Point, explicit: bool) -> str:
         if isinstance(self.problem, OneClass) and self.reduced.program.region.b[rows].any():
