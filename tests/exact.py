@@ -1,18 +1,30 @@
-"""An oracle in exact fractions, which shares no code with the package."""
+"""An oracle in exact fractions, which shares no code with the package.
+
+Only products with the kernel matrix of a large problem are rounded, to about 28 digits.
+"""
 
 import math
+from bisect import bisect_left
 from decimal import Decimal, localcontext
 from fractions import Fraction
 from functools import lru_cache
 from itertools import combinations_with_replacement
 
 import numpy as np
+from double_double import Gram, as_fractions, doubled
 
 import convexsvm as cs
 
+# With more rows or features than this, a kernel matrix in fractions takes too long.
+MOST_FOR_FRACTIONS = 50
+
 
 def fractions(values):
-    return np.vectorize(Fraction, otypes=[object])(np.asarray(values, dtype=float))
+    values = np.asarray(values)
+    if values.dtype == object:
+        return values.copy()
+    distinct, places = np.unique(values.astype(float), return_inverse=True)
+    return np.array([*map(Fraction, distinct.tolist())], object)[places]
 
 
 def integers(values):
@@ -53,7 +65,21 @@ def gram_of(problem):
     return whole_gram(problem.kernel, problem.X)
 
 
+@lru_cache(maxsize=1)
+def long_gram_of(problem):
+    return Gram(problem.kernel, problem.X)
+
+
+def suits_fractions(problem):
+    known = isinstance(problem.kernel, cs.Linear | cs.Polynomial | cs.RBF)
+    return (
+        known and isinstance(problem.X, np.ndarray) and max(problem.X.shape) <= MOST_FOR_FRACTIONS
+    )
+
+
 def gram_times(problem, c):
+    if not suits_fractions(problem):
+        return as_fractions(long_gram_of(problem).times(doubled(c)))
     (gram, denominator), (whole, other) = gram_of(problem), integers(c)
     return (gram @ whole) * Fraction(1, denominator * other)
 
@@ -61,14 +87,27 @@ def gram_times(problem, c):
 def values_and_squared_norm(problem, c, coef):
     if coef is None:
         values = gram_times(problem, c)
-        return values, c @ values
+        return values, dot(c, values)
     coef = fractions(coef)
-    return fractions(problem.X) @ coef, coef @ coef
+    if suits_fractions(problem):
+        return fractions(problem.X) @ coef, dot(coef, coef)
+    return as_fractions(long_gram_of(problem).features_times(doubled(coef))), dot(coef, coef)
 
 
+def sum_of(values):
+    whole, denominator = integers(values)
+    return Fraction(whole.sum(), denominator)
+
+
+def dot(left, right):
+    (left, first), (right, second) = integers(left), integers(right)
+    return Fraction(left @ right, first * second)
+
+
+@lru_cache(maxsize=1)
 def weights_of(problem):
     unweighted = problem.sample_weight is None
-    return fractions(np.ones(len(problem.X)) if unweighted else problem.sample_weight)
+    return fractions(np.ones(problem.X.shape[0]) if unweighted else problem.sample_weight)
 
 
 def signs_and_weights(problem):
@@ -80,6 +119,21 @@ def exact_gap(problem, solution):
 
     For a budget it is at least the share by which that is overspent.
     """
+    # The certificate may scale (β, b) up by a rounding error. No more than tol is allowed here.
+    primal, dual, overspent = exact_margin_objectives(problem, solution, solution.certificate.tol)
+    gap = relative_gap(primal, dual)
+    return float(max(gap, overspent) if getattr(problem, "budget", 0) else gap)
+
+
+def relative_gap(primal, dual):
+    return np.inf if primal == np.inf else (primal - dual) / (max(abs(primal), abs(dual)) or 1)
+
+
+def exact_margin_objectives(problem, solution, stretch=0):
+    """Both objectives, and the share by which a budget is overspent.
+
+    (β, b) may be scaled up by the share `stretch`, if that lowers the primal objective.
+    """
     (signs, weights), alpha = signs_and_weights(problem), fractions(solution.alpha)
     values, squared_norm = values_and_squared_norm(problem, signs * alpha, solution.coef)
     present, budget = weights > 0, Fraction(getattr(problem, "budget", 0))
@@ -87,35 +141,40 @@ def exact_gap(problem, solution):
     alpha, C, overspent = np.maximum(alpha, 0) * present, 0, 0
 
     if not isinstance(problem, cs.SoftMargin) and not budget:
-        if min(margins) <= 0:
-            return np.inf
-        primal = squared_norm / 2 / min(margins) ** 2
+        primal = squared_norm / 2 / min(margins) ** 2 if min(margins) > 0 else np.inf
     else:
         C = max(alpha[present] / weights[present]) if budget else Fraction(problem.C)
         alpha = np.minimum(alpha, C * weights)
 
         def charged(s):
-            over = max(weights[present] @ np.maximum(1 - s * margins, 0) - budget, 0)
+            over = max(dot(weights[present], np.maximum(1 - s * margins, 0)) - budget, 0)
             return s * s * squared_norm / 2 + C * over, over
 
-        # The certificate may scale (β, b) up by a rounding error. No more than tol is allowed here.
-        near = {1 / m for m in margins if 1 - solution.certificate.tol < m < 1}
-        primal, over = min(map(charged, {1, *near}))
+        near = {1 / m for m in margins if 1 - stretch < m < 1} if stretch else {}
+        primal, over = least_of_convex(charged, {1, *near})
         if budget:
             overspent = max(over / max(budget, min(weights[present])), C * over / (primal or 1))
-    totals = {sign: sum(alpha[signs == sign]) for sign in (-1, 1)}
+    totals = {sign: sum_of(alpha[signs == sign]) for sign in (-1, 1)}
     heavier = max(totals, key=totals.get)
     if totals[heavier]:
         alpha[signs == heavier] *= Fraction(totals[-heavier]) / totals[heavier]
-    dual = sum(alpha) - (signs * alpha) @ gram_times(problem, signs * alpha) / 2 - C * budget
-    gap = (primal - dual) / (max(abs(primal), abs(dual)) or 1)
-    return float(max(gap, overspent) if budget else gap)
+    c = signs * alpha
+    return primal, sum_of(alpha) - dot(c, gram_times(problem, c)) / 2 - C * budget, overspent
+
+
+def least_of_convex(function, points):
+    points = sorted(set(points))
+
+    def rises(i):
+        return function(points[i]) <= function(points[i + 1])
+
+    return function(points[bisect_left(range(len(points) - 1), True, key=rises)])
 
 
 def exact_standard_gap(problem, solution):
     """The true relative and absolute gaps of a ν margin, regression or one-class solution."""
     primal, dual = exact_standard_objectives(problem, solution)
-    return float((primal - dual) / (max(abs(primal), abs(dual)) or 1)), float(primal - dual)
+    return float(relative_gap(primal, dual)), float(primal - dual)
 
 
 def exact_standard_objectives(problem, solution):
@@ -132,17 +191,20 @@ def exact_standard_objectives(problem, solution):
         margins, first = integers(np.append(margins, list(candidates)))
         whole, second = integers(w)
         sign = -1 if isinstance(problem, cs.NuRegression) else 1
-        return min(
-            whole @ np.maximum(sign * rho - margins[: len(w)], 0) - sign * nu * rho * sum(whole)
-            for rho in margins[len(w) :]
-        ) / Fraction(first * second)
+
+        def loss(rho):
+            return whole @ np.maximum(sign * rho - margins[: len(w)], 0) - sign * nu * rho * sum(
+                whole
+            )
+
+        return least_of_convex(loss, margins[len(w) :]) / Fraction(first * second)
 
     if isinstance(problem, cs.OneClass):
-        loss, c = w @ np.maximum(-f, 0) + nu * b * sum(w), with_sum(alpha, w, nu * sum(w))
+        loss, c = dot(w, np.maximum(-f, 0)) + nu * b * sum_of(w), with_sum(alpha, w, nu * sum_of(w))
     elif isinstance(problem, cs.NuMargin):
         y = signs_and_weights(problem)[0]
         loss = least_loss(y * f, y * f)
-        half = min(nu * sum(w) / 2, sum(w[y > 0]), sum(w[y < 0]))
+        half = min(nu * sum_of(w) / 2, sum_of(w[y > 0]), sum_of(w[y < 0]))
         c = sum(s * with_sum(alpha * (y == s), w * (y == s), half) for s in (-1, 1))
     else:
         y, C = fractions(problem.y), Fraction(problem.C)
@@ -150,22 +212,24 @@ def exact_standard_objectives(problem, solution):
         if nu:
             loss = C * least_loss(-errors, [Fraction(0), *errors])
         else:
-            loss = C * (w @ np.maximum(errors - epsilon, 0))
-        half = min(*alpha.sum(axis=0), C * sum(w) * (nu / 2 if nu else 1))
+            loss = C * dot(w, np.maximum(errors - epsilon, 0))
+        half = min(*map(sum_of, alpha.T), C * sum_of(w) * (nu / 2 if nu else 1))
         above, below = (with_sum(side, C * w, half) for side in alpha.T)
         c = above - below
-        linear = y @ c - 2 * half * epsilon
-    return squared_norm / 2 + loss, linear - c @ gram_times(problem, c) / 2
+        linear = dot(y, c) - 2 * half * epsilon
+    return squared_norm / 2 + loss, linear - dot(c, gram_times(problem, c)) / 2
 
 
 def with_sum(alpha, upper, total):
     """α in its box with exactly this sum. Free multipliers move if they can."""
     alpha = np.minimum(alpha, upper)
-    excess = sum(alpha) - total
+    excess = sum_of(alpha) - total
     room = np.minimum(alpha, upper - alpha)
-    if sum(room) < abs(excess):
+    if sum_of(room) < abs(excess):
         room = alpha if excess > 0 else upper - alpha
-    return alpha - room * excess / sum(room) if excess else alpha
+    if excess:
+        alpha[room != 0] -= room[room != 0] * (excess / sum_of(room))
+    return alpha
 
 
 def witness_distance(problem, witness, from_origin=False):
