@@ -42,19 +42,21 @@ def judged(problem, method, tol, rng):
     else:
         yield "declined", f"{solution.status}: {solution.certificate.reason}"
 
-    candidate = perturbed(problem, solution, rng)
-    if isinstance(problem, cs.PenalizedASR):
-        certificate = cs.verify(problem, candidate.scores, coef=candidate.coef, tol=tol)
-    else:
-        alpha, b = candidate.alpha, candidate.intercept
-        certificate = cs.verify(problem, alpha, b, coef=candidate.coef, tol=tol)
-    if certificate.optimal:
-        candidate.certificate = certificate
+    candidate = verified(problem, perturbed(problem, solution, rng), tol)
+    if candidate.certificate.optimal:
         outcome, gap = verdict_on_answer(problem, candidate)
         wrong = outcome == "wrongly certified"
         yield "wrong answer accepted" if wrong else "near answer accepted", f"{gap=} {candidate}"
     else:
         yield "changed answer rejected", ""
+
+
+def verified(problem, candidate, tol):
+    """The candidate, with the certificate that `verify` gives it."""
+    scoring = isinstance(problem, cs.PenalizedASR)
+    answer = [candidate.scores] if scoring else [candidate.alpha, candidate.intercept]
+    candidate.certificate = cs.verify(problem, *answer, coef=candidate.coef, tol=tol)
+    return candidate
 
 
 def verdict_on_answer(problem, answer):
@@ -116,9 +118,9 @@ def is_witness(problem, witness):
     )
 
 
-def perturbed(problem, solution, rng):
+def perturbed(problem, solution, rng, sizes=(1e-12, 1)):
     """The answer with one part changed, by anything from a rounding error to all of it."""
-    size = 10 ** rng.uniform(-12, 0) * rng.choice([-1, 1])
+    size = 10 ** rng.uniform(*np.log10(sizes)) * rng.choice([-1, 1])
 
     def shaken(values):
         return values * (1 + size * rng.normal(size=values.shape))
@@ -150,5 +152,13 @@ def perturbed(problem, solution, rng):
     if alpha.ndim == 2:
         dual_coef = alpha[:, 0] - alpha[:, 1]
     else:
-        dual_coef = alpha * (problem.y if hasattr(problem, "y") else 1)
+        dual_coef = alpha * getattr(problem, "signs", 1)
     return SimpleNamespace(alpha=alpha, dual_coef=dual_coef, intercept=b, coef=coef, rho=None)
+
+
+def print_counts(counts, outcomes, kinds):
+    widths = [max(len(kind), 6) for kind in [*kinds, "All"]]
+    print(f"\n{'':24}", *map(str.rjust, [*kinds, "All"], widths))
+    for outcome in outcomes:
+        row = [counts[outcome, kind] for kind in kinds]
+        print(f"{outcome:24}", *map(str.rjust, map(str, [*row, sum(row)]), widths))

@@ -8,7 +8,7 @@ from collections import Counter
 from itertools import count
 
 import numpy as np
-from census import FAULTS, judged
+from census import FAULTS, judged, print_counts
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
 from convexsvm import testing
@@ -77,10 +77,7 @@ def test_nothing_is_wrongly_certified(request):
                 if outcome in FAULTS:
                     faults.append(f"# {outcome}, {method=}, {tol=}: {details}\n{source}")
 
-    print(f"\n{'':24}", *(f"{kind:>8}" for kind in [*STRATEGIES, "All"]))
-    for outcome in SOUND + VERIFIED + FAULTS:
-        row = [counts[outcome, kind] for kind in STRATEGIES]
-        print(f"{outcome:24}", *(f"{value:8}" for value in [*row, sum(row)]))
+    print_counts(counts, SOUND + VERIFIED + FAULTS, STRATEGIES)
     print(*faults, sep="\n")
     assert len(faults) == 0
     assert all(counts["certified", kind] for kind in STRATEGIES)
