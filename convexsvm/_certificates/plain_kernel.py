@@ -17,8 +17,8 @@ from convexsvm._kernels.formulas import RBF, Custom, Kernel, Linear, Polynomial,
 
 # Terms held at a time (512 KB), so that they stay in the CPU's cache.
 _TERMS = 2**16
-# Entries of X that are copied at a time (2 MB), or this many rows if that is more.
-_ENTRIES, _FEWEST_ROWS = 2**18, 16
+# Entries of X that are copied at a time (1 MB), or this many rows if that is more.
+_ENTRIES, _FEWEST_ROWS = 2**17, 16
 
 
 def plain_product(
