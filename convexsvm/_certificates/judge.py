@@ -28,6 +28,10 @@ from convexsvm._problems.data import KernelProblem
 AT_PRECISION = 16
 # A slack that is only rounding is stored as 0, if that misstates it by under this share of `tol`.
 TIDIED_SLACK = 0.25
+_UNTIDY = (
+    "Only alpha is untidy: it is near what the margins require but not there, as is usual after "
+    "an interior-point method. solve(problem, warm_start=alpha) tidies it."
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,11 @@ class Candidate:
     slack: Floats | None
     rho: float | None
     to_store: bool  # whether to judge what is filled in as the numbers that the caller will get
+
+    @property
+    def is_solution(self) -> bool:
+        """Whether the caller holds this very f, or will. Only a solution states its slack."""
+        return self.to_store or self.slack is not None
 
 
 @dataclass(frozen=True)
@@ -186,6 +195,7 @@ class Judge(ABC):
         if isinstance(self.operator, LinearOperator) and not has_coef:
             advice = "Pass coef as well, since a coef built from alpha magnifies alpha's rounding"
         note = f"Rounding alone can leave residuals near {resolution:.0e}. {advice}, or raise tol."
+        note *= at_limit
         # The floor rests on an estimate of the errors in f. Larger ones raise it as much.
         found = self._spot_check(dual_coef, expansion)
         floor = bounds.floor * found.factor
@@ -199,6 +209,7 @@ class Judge(ABC):
             tol=self.tol,
             claim="stationary" if doubt else "global",
             claim_note=doubt,
-            precision_note=note if at_limit else "",
+            precision_note=note,
+            untidy_note=_UNTIDY if kkt.is_untidy(measured) else "",
         )
         return certificate, at_limit

@@ -5,10 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from convexsvm._base.arrays import EPS, Floats, Indices, Mask
+from convexsvm._base.arrays import EPS, Floats, Indices, Mask, typical
 from convexsvm._base.lazy import cached_property
 from convexsvm._certificates.expansion import Expansion
-from convexsvm._certificates.verdict import Finding, ratio, relative, worst_finding, worst_rows
+from convexsvm._certificates.verdict import (
+    Finding,
+    Findings,
+    ratio,
+    relative,
+    worst_finding,
+    worst_rows,
+)
 from convexsvm._kernels.exact import exact_sum
 
 # A residual within this many first-order rounding estimates may be rounding alone.
@@ -31,6 +38,7 @@ class _Violations:
     of_pair: float
     of_intercept: float
     by_variable: Floats
+    to_bound: Floats  # how far each α is from the bound that its constraint's excess asks for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +94,16 @@ class Multipliers:
         """The range of f, up to the unit. At a tiny C all of f is within `tol` of ±1."""
         return min(self.unit, self.range_of_f)
 
+    @cached_property
+    def level_scale(self) -> float:
+        """What a typical multiplier on its bound does to f, up to the unit.
+
+        Where the optimum has β = 0, these effects cancel, and the range of f is only the error in
+        α. Where C is merely tiny they do not, and f spans at least this much.
+        """
+        bound = min(typical(self.upper), self.largest)
+        return min(self.unit, bound * self.radius**2)
+
     def blame(self, shares: Floats, value: float) -> str:
         """The rows with the largest `shares` in a condition, if its `value` fails."""
         return worst_rows(shares, self.rows) if value > self.tol else ""
@@ -123,12 +141,28 @@ class Multipliers:
         )
         return value, words + self.blame(self.residuals, value)
 
+    def is_untidy(self, measured: Findings) -> bool:
+        """Whether the residuals fail only as those of an interior-point answer do.
+
+        That makes each product of a multiplier and its constraint's excess small. If a product is
+        under `tol`, one of its factors is under √tol.
+        """
+        if all(value <= self.tol for value, _ in measured.values()):
+            return False
+        near = self.tol**0.5
+        off_bound = np.concatenate([v.to_bound for v in self._violations]) > near * self.largest
+        of_pair = max(v.of_pair for v in self._violations)
+        return not (
+            (self.residuals[off_bound] > near).any()
+            or max(measured["stationarity"][0], measured["dual_feasibility"][0]) > near
+            or max(v.of_intercept for v in self._violations) > max(of_pair, self.tol)
+        )
+
     def _effect_of_repair(self) -> float:
         """On β, or on f, where a kernel's far origin gives an imbalance a long lever."""
         infeasibility = max(self.imbalance, float(self.outside_box.max()))
         on_beta = self._effect(infeasibility, self.unit, self.radius)
-        noise = ROUNDINGS * self.expansion.alpha_noise
-        on_f = relative(self.expansion.tilt, self.range_of_f, unit=self.unit, noise=noise)
+        on_f = self._over(self.expansion.tilt, self.range_of_f, self.expansion.alpha_noise)
         return float(np.maximum(on_beta, on_f))
 
     @cached_property
@@ -164,7 +198,7 @@ class Multipliers:
             noise += self.expansion.alpha_noise + self.balance_noise * self.radius
             if not self._is_classifier:  # these targets were rounded, unlike ±1
                 noise += EPS * abs(equality.intercept)
-            return relative(violation, self.spread, unit=self.unit, noise=ROUNDINGS * noise)
+            return self._over(violation, self.spread, noise)
 
         nearest_sound = float(np.clip(intercept, min(highest, lowest), max(highest, lowest)))
         at_intercept = violations(intercept)
@@ -172,7 +206,8 @@ class Multipliers:
             at_intercept = np.asarray(over_spread(at_intercept, self.intercept_noise))
         rows = np.maximum(over_spread(violations(nearest_sound)), at_intercept)
         pair = over_spread(max(highest - lowest, 0.0))
-        return _Violations(float(pair), float(at_intercept.max()), rows)
+        to_bound = np.where((levels > nearest_sound) == positive, upper - alpha, alpha)
+        return _Violations(float(pair), float(at_intercept.max()), rows, to_bound)
 
     def resolution(self) -> float:
         """The residuals that rounding α to float64 can leave in an exact answer."""
@@ -199,5 +234,13 @@ class Multipliers:
         return self._over_norm(move * lever, self.balance_noise)
 
     def _over_norm(self, change: Floats | float, noise: float) -> Floats | np.float64:
-        unit = self.unit / self.radius  # a change in β that moves f by about its unit
-        return relative(change, self.expansion.norm, unit=unit, noise=ROUNDINGS * noise)
+        # A change in β moves f by about the radius times as much.
+        radius = self.radius
+        return self._over(change * radius, self.expansion.norm * radius, noise * radius)
+
+    def _over(self, error: Floats | float, size: float, noise: float) -> Floats | np.float64:
+        """An error in f over the `size` of f. Or, if both are small, each over `level_scale`."""
+        share = relative(error, size, unit=self.unit, noise=ROUNDINGS * noise)
+        if size >= self.level_scale:
+            return share
+        return np.minimum(share, np.maximum(error, size) / self.level_scale)

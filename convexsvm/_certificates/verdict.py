@@ -24,8 +24,12 @@ def certify(
     claim: Claim = "global",
     claim_note: str = "",
     precision_note: str = "",
+    untidy_note: str = "",
 ) -> Certificate:
-    """`measured` has the conditions that apply, in the order in which `reason` names them."""
+    """`measured` has the conditions that apply, in the order in which `reason` names them.
+
+    A failure gets the `precision_note`, and the `untidy_note` if its objective is proved.
+    """
     # Overflow gives NaN, which must fail rather than read as "does not apply".
     values = {name: _nan_fails(value) for name, (value, _) in measured.items()}
     rounding_floor = _nan_fails(rounding_floor)
@@ -40,6 +44,11 @@ def certify(
             "so the answer cannot be certified in float64."
         )
     notes = [precision_note] if failures else []
+    # A lower bound comes from repaired multipliers, so it holds whatever their residuals are.
+    bounding = values.get("gap", math.inf), values["primal_feasibility"], rounding_floor
+    if failures and claim == "global" and max(bounding) <= tol:
+        proved = f"The objective is proved optimal all the same, with a gap of {values['gap']:.1e}."
+        notes = [proved, untidy_note, precision_note]
     return Certificate(
         primal_objective=float(objectives[0]),
         dual_objective=float(objectives[1]),
