@@ -119,8 +119,9 @@ def exact_gap(problem, solution):
 
     For a budget it is at least the share by which that is overspent.
     """
-    # The certificate may scale (β, b) up by a rounding error. No more than tol is allowed here.
-    primal, dual, overspent = exact_margin_objectives(problem, solution, solution.certificate.tol)
+    # `verify` may scale bare arrays up by a rounding error, but a solution must be right as it is.
+    stretch = 0 if isinstance(solution, cs.KernelSolution) else solution.certificate.tol
+    primal, dual, overspent = exact_margin_objectives(problem, solution, stretch)
     gap = relative_gap(primal, dual)
     return float(max(gap, overspent) if getattr(problem, "budget", 0) else gap)
 

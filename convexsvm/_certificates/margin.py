@@ -1,6 +1,7 @@
 """The certificate of a margin problem."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -44,12 +45,19 @@ class MarginJudge(Judge):
         margins = signs * fitted
         # A row far from its margin needs only relative precision, so an outlier raises no floor.
         errors = (expansion.errors + EPS * abs(centred)) / np.maximum(np.abs(margins), 1.0)
-        error = float(errors[present].max()) + EPS
+        error_of_f = float(errors[present].max())
+        error = error_of_f + EPS  # of a margin less 1
         tried = (
             self._bounds(expansion, margins, error, repaired, C, stretch)
-            for stretch in self._stretches(margins[present], error)
+            for stretch in self._stretches(candidate, margins[present], error)
         )
         bounds = min(tried, key=lambda each: each.gap)
+        if candidate.is_solution and not allows_no_slack(problem):
+            # A margin that is 1 to within its rounding error may fall short, at the full price.
+            unsure = np.clip(1 - margins, -errors, 0.0) + errors
+            at_stake = float((upper - repaired) @ (unsure * (margins > 1 - errors)))
+            floor = ratio(at_stake, max(abs(bounds.primal), abs(bounds.dual)))
+            bounds = replace(bounds, floor=max(bounds.floor, floor))
         dust = min(ROUNDINGS * error, TIDIED_SLACK * tol)
         slack = np.where(bounds.slack > dust, bounds.slack, 0.0)
         claimed = slack if candidate.to_store else candidate.slack
@@ -85,7 +93,7 @@ class MarginJudge(Judge):
             fitted=fitted,
             slack=slack,
             residuals=kkt.residuals,
-            margin_error=error,
+            margin_error=error_of_f,
             on_margin_within=tol * kkt.spread + ROUNDINGS * error,
             at_precision_limit=at_limit,
             relative_excess=margins - 1,
@@ -110,11 +118,13 @@ class MarginJudge(Judge):
             return float(kinks[signs > 0].max() + kinks[signs < 0].min()) / 2
         return balancing_point(kinks, problem._weights[rows], signs, 0.0)
 
-    def _stretches(self, margins: Floats, error: float) -> list[float]:
+    def _stretches(self, candidate: Candidate, margins: Floats, error: float) -> list[float]:
         """The factors on (β, b) that may give the best primal objective."""
         if allows_no_slack(self.problem):
             # Any β that separates the classes is feasible once it is scaled.
             return [(1 + 2 * EPS) / float(margins.min()) if margins.min() > 0 else 1.0]
+        if candidate.is_solution:  # whose objective must be that of its own f
+            return [1.0]
         # At a huge C, margins that are 1 less a rounding error would dominate the gap.
         within = min(AT_PRECISION * error, _MOST_STRETCH * self.tol)
         return sorted({1.0, stretch_to_margin(margins, within)})

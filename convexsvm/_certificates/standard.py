@@ -181,10 +181,14 @@ class StandardJudge(Judge):
         dual = float((form.signs * alpha) @ form.target) - expansion.repaired_squared / 2
         distance = expansion.distance_squared(1.0) / 2
 
-        coarse = ROUNDINGS * (errors + expansion.alpha_noise + EPS * abs(form.offset))
+        # With targets, an optimum of 0 has α = 0, so the rounding of a huge α excuses nothing.
+        of_alpha = 0.0 if form.target.any() else errors + expansion.alpha_noise
+        of_data = form.target_error + EPS * (abs(form.offset) + abs(fit.b) + abs(fit.rho))
+        coarse = ROUNDINGS * (np.zeros(len(alpha)) + of_alpha + of_data)
         unexplained = shares * (np.abs(excess) > coarse)
         height = np.abs(expansion.values[self.problem._present]).max()
         level = height <= ROUNDINGS * expansion.alpha_noise
+        size = max(abs(primal), abs(dual))
         if level and max(abs(dual), float(unexplained.sum()) + distance) <= alpha @ coarse:
             # β and the optimum are 0 to rounding, and a ratio of two errors would say nothing.
             gap, floor = 0.0, expansion.alpha_noise / fit.unit
@@ -192,9 +196,11 @@ class StandardJudge(Judge):
             # A constraint that holds by less than its rounding error may be broken, at full price.
             unsure = np.clip(errors - excess, 0.0, errors)
             noise = float(alpha @ errors + (form.bounds - alpha) @ (unsure * (excess > -errors)))
-            size = max(abs(primal), abs(dual))
             gap, floor = ratio(float(shares.sum()) + distance, size), ratio(noise, size)
-        return Bounds(primal, dual, gap, shares, slack, max(fit.error, floor) + EPS)
+        floor = max(fit.error, floor) + EPS
+        if floor > self.tol:  # then rounding excuses no difference between the objectives
+            gap = max(gap, ratio(abs(primal - dual), size))
+        return Bounds(primal, dual, gap, shares, slack, floor)
 
     def _primal_feasibility(
         self, form: StandardForm, fit: _Fit, kkt: Multipliers, claimed_slack: Floats | None

@@ -12,7 +12,6 @@ import numpy as np
 from convexsvm._base.arrays import Floats, Indices, Labels, Matrix
 from convexsvm._base.limits import Limits
 from convexsvm._base.threads import thread_count
-from convexsvm._certificates.judge import AT_PRECISION
 from convexsvm._cluster.intake import is_remote
 from convexsvm._estimators.spread import can_spread, shared_cache, side_by_side
 from convexsvm._kernels.device_rows import DeviceRows
@@ -102,10 +101,9 @@ class Fit:
         rho = solution.rho
         if isinstance(problem, NuMargin) and rho and (rho > 0 or certificate.satisfied):
             scale = 1 / rho
-        if isinstance(solution, OneClassSolution):
-            zero_within = solution._zero_within
-        else:
-            zero_within = min(AT_PRECISION * certificate.rounding_floor, _WIDEST_DRAW)
+        zero_within = solution._zero_within * abs(scale)
+        if not isinstance(solution, OneClassSolution):
+            zero_within = min(zero_within, _WIDEST_DRAW)
         return cls(
             support=job.rows[support],
             dual_coef=solution.dual_coef[support] * scale,

@@ -1,7 +1,7 @@
 """The steps of a hard margin, a slack budget and a soft margin."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from convexsvm._base.arrays import EPS, Floats
 from convexsvm._base.inputs import as_vector
 from convexsvm._certificates.bounds import stretch_to_margin
-from convexsvm._certificates.judge import Assessment
+from convexsvm._certificates.judge import AT_PRECISION, Assessment
 from convexsvm._certificates.kkt import ROUNDINGS
 from convexsvm._certificates.margin import MarginJudge
 from convexsvm._methods.budget_search import search_budget
@@ -37,6 +37,8 @@ _WARM_RANGE = 1e12
 _EXACT = 1e-12
 # Margins are moved clear of 1 if their rounding could cost this share of `tol` in the gap.
 _WORTH_CLEARING = 0.01
+# However coarse the rounding, a margin this far from 1 is not taken for 1.
+_MOST_LIFT = 0.5
 # The interior-point method needs a box. This many times the typical C does not bind a hard margin
 # wider than 1e-5 of the data, and the finish sees to the rest.
 _HARD = 1e10
@@ -97,7 +99,7 @@ class MarginSteps(Steps):
         elif math.isinf(certificate.primal_objective) and not run.options.finish:
             self.by_finish(outcome.assessment, rough=False)  # raises if it finds an overlap
 
-    def solution(self, outcome: Outcome) -> KernelSolution:
+    def _solution(self, outcome: Outcome) -> KernelSolution:
         problem, answer = self.problem, outcome.assessment
         upper = answer.alpha if isinstance(problem, HardMargin) else upper_bounds(problem, answer.C)
         return KernelSolution(
@@ -127,7 +129,7 @@ class MarginSteps(Steps):
         iterate = interior_point(
             self._dual(_HARD * self._typical_C() if math.isinf(C) else C), limits
         )
-        return Outcome(self._assess(iterate), iterate.stop)
+        return Outcome(self.to_return(self._assess(iterate)), iterate.stop)
 
     def _budget_by_interior_point(self) -> Outcome:
         limits, exact = self.run.limits, self.run.options.finish
@@ -167,7 +169,10 @@ class MarginSteps(Steps):
                 self.feasibility.explain_ray(unbounded.ray)
                 iterate = Iterate(unbounded.last, "precision_limit")
             outcome = Outcome(self._assess(iterate), iterate.stop)
-        return replace(outcome, assessment=self._clear_of_margin(outcome.assessment))
+        answer, exact = outcome.assessment, outcome.stop == "converged"
+        if not dual.is_bounded:
+            return replace(outcome, assessment=self.to_return(answer))
+        return replace(outcome, assessment=self._clear_of_margin(answer, may_finish=exact))
 
     def _fixed_C(self) -> float | None:
         """C, which is infinite for a hard margin. None for a budget, whose C must be found."""
@@ -222,27 +227,54 @@ class MarginSteps(Steps):
             return float(problem._weights @ assessment.slack) - problem.budget
 
         check = self.feasibility.check_budget
-        return search_budget(solve_at, overspend, check, C=C, is_good_guess=guess > 0, aim=aim)
+        found = search_budget(solve_at, overspend, check, C=C, is_good_guess=guess > 0, aim=aim)
+        return replace(found, assessment=self.to_return(found.assessment))
 
-    def _clear_of_margin(self, exact: Assessment) -> Assessment:
-        """Scale the answer up by a rounding error, where a huge C would charge for falling short.
+    def to_return(self, answer: Assessment) -> Assessment:
+        certificate = answer.certificate
+        if not allows_no_slack(self.problem):
+            return answer if certificate.satisfied else self._clear_of_margin(answer)
+        # The objective of a hard margin is that of f once it is scaled to a least margin of 1.
+        lowest = float((self._signs * answer.fitted)[self.problem._present].min())
+        if certificate.satisfied and abs(lowest - 1) > _WORTH_CLEARING * self._tol:
+            return self._stretched(answer, 1 / lowest)
+        return answer
 
-        The certificate allows for that itself. This is for callers who recompute the objective.
-        """
-        problem, certificate = self.problem, exact.certificate
-        if allows_no_slack(problem) or certificate.rounding_floor > self._tol:
-            return exact
-        upper, margins = upper_bounds(problem, exact.C), self._signs * exact.fitted
-        error = ROUNDINGS * exact.margin_error + 2 * EPS * (1 + abs(exact.intercept))
-        near = (np.abs(margins - 1) <= _SHARE_OF_TOL * self._tol) & (upper > 0)
-        at_stake = float((upper - exact.alpha)[near].sum()) * error
-        if at_stake <= _WORTH_CLEARING * self._tol * abs(certificate.primal_objective):
-            return exact
-        stretch = stretch_to_margin(margins[near], _SHARE_OF_TOL * self._tol) * (1 + error)
-        coef = None if exact.expansion.coef is None else stretch * exact.expansion.coef
-        alpha = np.minimum(stretch * exact.alpha, upper)
-        cleared = self.judge.assess(alpha, coef=coef)
-        return cleared if cleared.certificate.satisfied else exact
+    def _clear_of_margin(self, answer: Assessment, *, may_finish: bool = False) -> Assessment:
+        """Lift margins clear of 1, where a huge C would charge dearly for a rounding error."""
+        problem, certificate = self.problem, answer.certificate
+        upper, margins = upper_bounds(problem, answer.C), self._signs * answer.fitted
+        error = answer.margin_error + EPS * (1 + abs(answer.intercept))
+        within = min(max(_SHARE_OF_TOL * self._tol, AT_PRECISION * error), _MOST_LIFT)
+        near = (np.abs(margins - 1) <= within) & (upper > 0)
+        at_stake = float((upper - answer.alpha)[near].sum()) * ROUNDINGS * error
+        if at_stake <= _WORTH_CLEARING * self._tol * abs(certificate.dual_objective):
+            return answer
+        stretch, best = stretch_to_margin(margins[near], within), answer
+
+        def lifted() -> Iterator[Assessment]:
+            factors = [stretch * (1 + roundings * error) for roundings in (ROUNDINGS, 2, 1)]
+            yield from (self._stretched(answer, factor) for factor in factors)
+            if may_finish and not self.run.limits.reached():
+                # A multiplier on its bound cannot be scaled up, but one of a lower C can.
+                factor = 1 + ROUNDINGS * error
+                lower, start = self._dual(answer.C / factor), Iterate(self._signs * answer.alpha)
+                start = rescaled(start, self._dual(answer.C), lower, 1 / factor)
+                yield self._stretched(self._assess(finish(lower, start, self.run.limits)), factor)
+
+        for other in lifted():
+            if other.certificate.satisfied:
+                return other
+            if not best.certificate.satisfied and other.shortfall < best.shortfall:
+                best = other
+        return best
+
+    def _stretched(self, answer: Assessment, factor: float) -> Assessment:
+        upper = upper_bounds(self.problem, self._fixed_C() or math.inf)
+        coef = None if answer.expansion.coef is None else factor * answer.expansion.coef
+        return self.judge.assess(
+            np.minimum(factor * answer.alpha, upper), factor * answer.intercept, coef
+        )
 
 
 def rescaled(iterate: Iterate, old: BoxDual, new: BoxDual, ratio: float) -> Iterate:

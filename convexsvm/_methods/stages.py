@@ -113,7 +113,7 @@ def solve_by_cvxpy(judge: Judge, run: Run, solve_model: ModelSolver) -> KernelSo
         if answer is not None and all(np.isfinite(a).all() for a in answer if a is not None):
             alpha[problem._present], coef = answer
             alpha = np.where(alpha > _POLISH_DUST * alpha.max(), np.clip(alpha, 0.0, upper), 0.0)
-    outcome = Outcome(judge.assess(alpha, coef=coef), stop)
+    outcome = Outcome(steps.to_return(judge.assess(alpha, coef=coef)), stop)
     run.end(outcome.assessment.certificate)
     if run.options.finish:
         outcome = finish_stage(steps, outcome, rough=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from convexsvm._base.arrays import Floats
-from convexsvm._certificates.judge import AT_PRECISION, Assessment
+from convexsvm._certificates.judge import Assessment
 from convexsvm._certificates.kkt import ROUNDINGS
 from convexsvm._certificates.standard import StandardJudge
 from convexsvm._certificates.verify import as_alpha
@@ -113,10 +113,10 @@ class StandardSteps(Steps):
         if isinstance(problem, NuMargin) and not answer.certificate.satisfied:
             assert answer.rho is not None
             exact = outcome.stop in ("converged", "precision_limit") and self.run.options.finish
-            vanished = exact and abs(answer.rho) <= AT_PRECISION * self._error_of_f(answer)
+            vanished = exact and abs(answer.rho) <= self._zero_within(answer)
             check_nu(self.judge, self.run.limits, vanished=vanished)
 
-    def solution(self, outcome: Outcome) -> KernelSolution:
+    def _solution(self, outcome: Outcome) -> KernelSolution:
         problem, form, answer = self.problem, self._form, outcome.assessment
         rho, norm = answer.rho, answer.expansion.norm
         fields = self._shared_fields(outcome, form.dual_coef(form.by_variable(answer.alpha)))
@@ -134,18 +134,11 @@ class StandardSteps(Steps):
                 **fields,
                 classes=np.array([-1, 1]),
                 _labels=np.ones(form.shape, int),
-                _zero_within=AT_PRECISION * self._error_of_f(answer),
+                _zero_within=self._zero_within(answer),
             )
         assert isinstance(problem, NuMargin)
         fields["equivalent_C"] = 1 / rho if rho else math.inf
         return KernelSolution(**fields, classes=problem.classes, _labels=problem.y)
-
-    def _error_of_f(self, answer: Assessment) -> float:
-        """A linear f is exact for its own β, unless that β is itself a rounding error."""
-        expansion = answer.expansion
-        noise = expansion.alpha_noise
-        level = np.abs(expansion.values[self.problem._present]).max() <= AT_PRECISION * noise
-        return max(answer.margin_error, noise * level)
 
     def _c(self, assessment: Assessment) -> Floats:
         return self._form.signs * self._form.by_variable(assessment.alpha)

@@ -8,7 +8,7 @@ import numpy as np
 
 from convexsvm._base.arrays import Floats
 from convexsvm._base.limits import Stop
-from convexsvm._certificates.judge import Assessment, Judge
+from convexsvm._certificates.judge import AT_PRECISION, Assessment, Judge
 from convexsvm._cluster.shards import fetched
 from convexsvm._kernels.formulas import Precomputed
 from convexsvm._kernels.inner_product import LinearOperator
@@ -84,11 +84,30 @@ class Steps(ABC):
     def confirm(self, outcome: Outcome) -> None:
         """Raise if an answer falls short because the problem has no good one."""
 
+    def solution(self, outcome: Outcome) -> KernelSolution:
+        solution = self._solution(outcome)
+        solution._set(_zero_within=self._zero_within(outcome.assessment))
+        return solution
+
     @abstractmethod
-    def solution(self, outcome: Outcome) -> KernelSolution: ...
+    def _solution(self, outcome: Outcome) -> KernelSolution: ...
+
+    def _zero_within(self, answer: Assessment) -> float:
+        """The most that rounding makes of an f that is 0.
+
+        A linear f is exact for its own β, unless that β is itself a rounding error.
+        """
+        expansion = answer.expansion
+        noise = expansion.alpha_noise
+        level = np.abs(expansion.values[self.problem._present]).max() <= AT_PRECISION * noise
+        return AT_PRECISION * max(answer.margin_error, noise * level)
 
     @abstractmethod
     def _assess(self, iterate: Iterate) -> Assessment: ...
+
+    def to_return(self, answer: Assessment) -> Assessment:
+        """A solver's answer, or the multiple of it that is better to return."""
+        return answer
 
     def _values(self, assessment: Assessment) -> Floats:
         """Kc for each variable of the dual."""
@@ -103,11 +122,12 @@ class Steps(ABC):
         tol = self._tol
         for _ in range(_SMO_ATTEMPTS):
             iterate = self._smo(dual, iterate, tol, finish_follows)
-            assessment = self._assess(iterate)
+            found = self._assess(iterate)
+            assessment = self.to_return(found)
             done = assessment.certificate.satisfied or assessment.at_precision_limit
             if done or iterate.stop != "converged":
                 break
-            iterate, tol = replace(iterate, values=self._values(assessment)), tol / 10
+            iterate, tol = replace(iterate, values=self._values(found)), tol / 10
         return Outcome(assessment, iterate.stop)
 
     def _smo(self, dual: BoxDual, start: Iterate, tol: float, finish_follows: bool) -> Iterate:

@@ -125,9 +125,16 @@ class KernelSolution(Solution):
     _centre: Floats  # of the training rows for the linear kernel, otherwise zeros
     _support_vectors: Matrix | None  # None where `coef` or the caller's Gram rows serve
 
+    # The rounding error of f. An estimator reads it from a fresh solution, so it is not stored.
+    _zero_within = 0.0
+
     @property
     def objective(self) -> float:
-        """The primal objective of this answer, as its certificate measured it."""
+        """The objective of the stored f, which is its certificate's `primal_objective`.
+
+        If an uncertified f breaks the constraints of a hard margin, it is that of the least
+        multiple of f that meets them. If it overspends a budget, the excess is charged.
+        """
         return self.certificate.primal_objective
 
     @property
@@ -321,7 +328,7 @@ class OneClassSolution(KernelSolution):
         The work that it took, in order.
     """
 
-    _zero_within: float  # the rounding error of f
+    _zero_within: float  # stored, since the labels depend on it
 
     def decision_function(self, X: Any) -> Floats:
         """The value of f on new rows.
