@@ -69,7 +69,7 @@ def _sample(rows: Indices, weights: Floats, errors: Floats) -> Indices:
 
 def _compared(plain: Floats, values: Floats, allowed: Floats, remedy: str) -> Discrepancy:
     differences = np.abs(plain - values)
-    factors = np.nan_to_num(differences / allowed, nan=np.inf, posinf=np.inf)
+    factors = np.where(np.isnan(differences), np.inf, differences / allowed)
     worst = int(factors.argmax())
     words = _words("f", differences[worst], allowed[worst], remedy)
     return Discrepancy(max(float(factors[worst]), 1.0), words)
