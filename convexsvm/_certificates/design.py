@@ -30,7 +30,7 @@ _QR_BLOCK = 32  # LAPACK's usual block size
 # A singular value within this many rounding estimates is 0.
 _ROUNDINGS = 8
 # Whatever the offset of a column, variation above this share of its spread is taken as real.
-_MOST_STORAGE_NOISE = 1e-9
+MOST_STORAGE_NOISE = 1e-9
 # A singular value above this share of the largest is far from any rounding.
 _EVIDENT = 1e-7
 
@@ -186,7 +186,7 @@ class ScoringDesign:
         computing = _ROUNDINGS * EPS * np.sqrt(max(self.H.shape)) * values[0]
         # A column such as "year = 2000 + age" was rounded at the size of its mean.
         offsets = np.abs(self.mean) * (self.column_spreads > 0) / sizes
-        storing = np.minimum(EPS * np.abs(vectors) @ offsets, _MOST_STORAGE_NOISE)
+        storing = np.minimum(EPS * np.abs(vectors) @ offsets, MOST_STORAGE_NOISE)
         kept = values > computing + storing
         return values[kept], vectors[kept].T
 

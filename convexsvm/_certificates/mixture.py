@@ -20,6 +20,8 @@ from scipy.spatial.distance import cdist
 from convexsvm._base.arrays import Floats, Indices
 from convexsvm._base.lazy import cached_property
 from convexsvm._certificates.design import ScoringDesign
+from convexsvm._certificates.design_check import check_design
+from convexsvm._certificates.plain_scoring import PlainRegression
 from convexsvm._certificates.scoring import PRECISION_NOTE, rounding_floor
 from convexsvm._certificates.verdict import Finding, certify, worst_finding
 from convexsvm._problems.certificate import Certificate
@@ -131,6 +133,9 @@ class Assessment:
         sums = np.add.reduceat(mixture.mixing, np.cumsum(mixture.counts) - mixture.counts)
         V = mixture.scalings if mixture.scalings.size else np.zeros((len(design.mean), 1))
         floor = rounding_floor(design, V)
+        # The subclasses may differ in a direction in which the classes do not.
+        means = self.means.T * np.sqrt(self.shares)
+        agreement = check_design(design, PlainRegression(design.problem), means)
         return certify(
             objectives=(self.objective, math.nan),
             measured={
@@ -138,7 +143,7 @@ class Assessment:
                     float(np.abs(sums - 1).max()),
                     "the mixing proportions of a class do not sum to 1",
                 ),
-                "stationarity": self.stationarity,
+                "stationarity": worst_finding(agreement, self.stationarity),
             },
             rounding_floor=floor,
             tol=tol,

@@ -4,6 +4,8 @@ The joint problem in (Θ, β) is not convex. But for feasible scores the objecti
 L − Σeₗ over the L largest eigenvalues of RᵀG⁺R relative to diag(π), by Ky Fan's theorem, and an
 answer that meets this bound is a global optimum. With l1 there is no such bound, and only the
 first-order conditions are checked.
+
+The answer is evaluated on the data. The solver's design supplies G⁺, and is checked against them.
 """
 
 import math
@@ -15,6 +17,8 @@ from numpy.typing import NDArray
 
 from convexsvm._base.arrays import EPS, Floats, Indices
 from convexsvm._certificates.design import ScoringDesign
+from convexsvm._certificates.design_check import check_design
+from convexsvm._certificates.plain_scoring import PlainRegression
 from convexsvm._certificates.verdict import Finding, certify, relative, worst_finding
 from convexsvm._problems.certificate import Certificate
 
@@ -39,30 +43,29 @@ class Scoring:
 
 @np.errstate(over="ignore", invalid="ignore")
 def certify_scoring(design: ScoringDesign, candidate: Scoring, tol: float) -> Certificate:
+    plain = PlainRegression(design.problem)
     if design.problem.l1 > 0:
-        return _certify_sparse(design, candidate, tol)
-    scores, coef, shares = candidate.scores, candidate.coef, design.class_shares
+        return _certify_sparse(design, plain, candidate, tol)
+    scores, coef, shares = candidate.scores, candidate.coef, plain.class_shares
     n_scores, eigenvalues = scores.shape[1], design.eigenvalues
-    errors = scores[design.problem._codes] - design.H @ coef
-    penalty_gradient = design.penalty * design.omega_times(coef)
-    primal = float(design.row_shares @ (errors**2).sum(axis=1) + (coef * penalty_gradient).sum())
-    dual = n_scores - float(eigenvalues.sum())
+    objectives, normal = plain.evaluate(scores, coef)
+    primal, dual = float(objectives.sum()), n_scores - float(eigenvalues.sum())
     floor = rounding_floor(design, coef)
 
     # Under a heavy penalty every eigenvalue is tiny, and any scores come close to the bound.
     # So these are measured against the top eigenvalue, whose root is the size of the fit.
     top = float(eigenvalues[0])
     noise = _ROUNDINGS * floor
-    normal = design.cross(errors) - penalty_gradient  # RΘ − Gβ
     regression = max(
         np.linalg.norm(design.whitening.basis.T @ normal, axis=0).max(),
-        np.abs(normal / design.column_sizes[:, None]).max(),
+        np.abs(normal / plain.sizes).max(),
     )
     roots = np.sqrt(shares)[:, None]
-    eigen = np.linalg.norm(design.R.T @ coef / roots - roots * scores * eigenvalues, axis=0).max()
+    eigen = np.linalg.norm(plain.R.T @ coef / roots - roots * scores * eigenvalues, axis=0).max()
     if candidate.eigenvalues is not None:
         eigen = max(eigen, np.abs(candidate.eigenvalues - eigenvalues).max())
     stationarity = worst_finding(
+        check_design(design, plain),
         (
             float(relative(regression, top**0.5, unit=1.0, noise=noise)),
             "coef is not the penalized regression of the scores",
@@ -85,28 +88,29 @@ def certify_scoring(design: ScoringDesign, candidate: Scoring, tol: float) -> Ce
     )
 
 
-def _certify_sparse(design: ScoringDesign, candidate: Scoring, tol: float) -> Certificate:
+def _certify_sparse(
+    design: ScoringDesign, plain: PlainRegression, candidate: Scoring, tol: float
+) -> Certificate:
     """With τ = l1/2N: RΘ − Gβ lies in τ·∂‖β‖₁, and Rᵀβ = DΘS for a symmetric S."""
-    scores, coef, shares = candidate.scores, candidate.coef, design.class_shares
-    threshold, sizes = design.problem.l1 / (2 * design.total_weight), design.column_sizes[:, None]
-    errors = scores[design.problem._codes] - design.H @ coef
-    penalty_gradient = design.penalty * design.omega_times(coef)
-    penalties = (coef * penalty_gradient + 2 * threshold * np.abs(coef)).sum(axis=0)
-    objectives = design.row_shares @ errors**2 + penalties
+    scores, coef, shares = candidate.scores, candidate.coef, plain.class_shares
+    threshold, sizes = design.problem.l1 / (2 * plain.total_weight), plain.sizes
+    objectives, normal = plain.evaluate(scores, coef)
+    objectives += 2 * threshold * np.abs(coef).sum(axis=0)
     floor = rounding_floor(design, coef)
     noise = _ROUNDINGS * floor
 
     # Against the largest gradient at β = 0, with the columns scaled alike.
-    normal, pull = design.cross(errors) - penalty_gradient, np.abs(design.R @ scores / sizes).max()
+    pull = np.abs(plain.R @ scores / sizes).max()
     in_use = (np.abs(normal - threshold * np.sign(coef)) / sizes)[coef != 0].max(initial=0.0)
     unused = ((np.abs(normal) - threshold) / sizes)[coef == 0].max(initial=0.0)
 
     roots = np.sqrt(shares)[:, None]
-    means = design.R.T @ coef / roots
+    means = plain.R.T @ coef / roots
     multipliers = (roots * scores).T @ means
     turn = np.linalg.norm(means - roots * scores @ (multipliers + multipliers.T) / 2, axis=0).max()
     top = float(np.linalg.norm(means, axis=0).max())
     conditions = [
+        check_design(design, plain),
         (
             float(relative(in_use, pull, unit=1.0, noise=noise)),
             "coef is not the lasso regression of the scores",
