@@ -284,7 +284,7 @@ def judged(case):
 
 def test_no_changed_model_is_wrongly_certified(request):
     long = request.config.getoption("--hypothesis-profile") == "long"
-    number = request.config.getoption("--census") or (1000 if long else 10)
+    number = request.config.getoption("--census") or (1000 if long else 15)
     counts, faults = Counter(), []
     for seed in range(number):
         kind = KINDS[seed % len(KINDS)]
