@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 from census import TOLS
+from double_double import as_fractions
 from exact import (
     exact_margin_objectives,
     exact_standard_objectives,
@@ -21,18 +22,23 @@ import convexsvm as cs
 ROUNDING = 1e-12
 # A float32 matrix may be indefinite by a few of its own roundings.
 FLOAT32_ROUNDING = 1e-6
+# So many rows give the typical distance in feature space.
+SAMPLE_ROWS = 20
 MARGINS = cs.HardMargin | cs.SlackBudget | cs.SoftMargin
 REGRESSIONS = cs.EpsilonRegression | cs.NuRegression
 
 
 class Truth:
-    """The oracle's figures for an answer, which has the fields of a solution."""
+    """The oracle's figures for an answer, which has the fields of a solution.
 
-    def __init__(self, problem, answer):
+    A margin's (β, b) may be scaled up by the share `stretch`, as `verify` does with bare arrays.
+    """
+
+    def __init__(self, problem, answer, stretch=0):
         self.problem, self.answer, self.certificate = problem, answer, answer.certificate
         self.allowed, self.overspent = TOLS * answer.certificate.tol, 0
         if isinstance(problem, MARGINS):
-            primal, dual, self.overspent = exact_margin_objectives(problem, answer)
+            primal, dual, self.overspent = exact_margin_objectives(problem, answer, stretch)
         else:
             primal, dual = exact_standard_objectives(problem, answer)
         self.primal, self.gap = float(primal), float(relative_gap(primal, dual))
@@ -57,12 +63,12 @@ class Truth:
             terms = (np.abs(gram.X) @ np.abs(answer.coef.astype(float))).max()
         largest_y = np.abs(problem.y).max() if isinstance(problem, REGRESSIONS) else 0
         self.noise = ROUNDING * (terms + abs(float(answer.intercept)) + largest_y)
-        # Whether β is 0 to rounding, and whether the optimum is too.
-        self.is_flat = self.range_of_f <= self.noise_of_alpha
-        if self.is_flat:
-            self.noise += self.noise_of_alpha
-        negligible = self.size <= self.noise * self.upper.sum()
-        self.is_zero = self.is_flat and negligible and not isinstance(problem, MARGINS)
+        is_flat = self.range_of_f <= self.noise_of_alpha
+        self.noise += is_flat * self.noise_of_alpha
+        # Whether β and the optimum are 0 to rounding. In a regression only that of y counts.
+        excused = ROUNDING * largest_y if isinstance(problem, REGRESSIONS) else self.noise
+        is_small = self.size <= excused * self.upper.sum()
+        self.is_zero = is_flat and is_small and not isinstance(problem, MARGINS)
 
     def verdict(self):
         """What to call the answer if its certificate is satisfied, and the details."""
@@ -83,21 +89,21 @@ class Truth:
 
         At a tiny C the gap is small for any feasible α, and only this shows a wrong β.
         """
-        problem, f, scale = self.problem, self.f, self.range_of_f
+        problem, f, scale, effect = self.problem, self.f, self.range_of_f, self.effect_of_one_row()
         if isinstance(problem, MARGINS):
             signs = signs_and_weights(problem)[0]
             rise, fall = self.moves_needed(signs * f - 1, signs)
             # The intercept is judged beside the margin of 1, and β beside the range of f.
             allowed = self.allowed * min(scale, 1) + min(self.noise_of_alpha, self.allowed)
+            if scale <= self.allowed * min(effect, 1):  # β is 0 to tol
+                allowed = max(allowed, self.allowed * min(effect, 1))
             return float(max(max(rise, fall) / self.allowed, (rise + fall) / (allowed or 1)))
 
         rho = self.answer.rho
         if isinstance(problem, cs.NuMargin):
             excess = signs_and_weights(problem)[0] * f - Fraction(rho or 0)
         elif isinstance(problem, cs.OneClass):
-            # f can be level on all rows. Then its scale is what one multiplier can do to it.
-            typical = problem.nu * np.median(self.upper[self.present])
-            excess, scale = f, max(scale, 4 * typical * long_gram_of(problem).largest_term())
+            excess, scale = f, max(scale, effect)  # since f can be level on all rows
         else:
             errors, epsilon = fractions(problem.y) - f, getattr(problem, "epsilon", rho or 0)
             excess = np.column_stack([-errors, errors]) + Fraction(epsilon)
@@ -105,7 +111,17 @@ class Truth:
         # A ρ or an ε that is not given is the best one.
         is_free = rho is None and isinstance(problem, cs.NuMargin | cs.NuRegression)
         worst = (rise + fall) / 2 if is_free else max(rise, fall)
+        scale = effect if scale <= self.allowed * effect else scale
         return float(worst / (self.allowed * scale + self.noise))
+
+    def effect_of_one_row(self):
+        """Roughly, what a typical multiplier on its bound does to f."""
+        present, gram = np.flatnonzero(self.present), long_gram_of(self.problem)
+        rows = present[:: -(-len(present) // SAMPLE_ROWS)]
+        K = np.array([as_fractions(gram.row(j)[:, rows]) for j in rows])
+        squared = np.abs((K.diagonal() + K.diagonal()[:, None] - 2 * K).astype(float))
+        bound = min(np.median(self.upper[present]), self.alpha.max())
+        return bound * np.median(squared[squared > 0]) if squared.any() else 0.0
 
     def moves_needed(self, excess, signs):
         """How far some constraint needs t to rise, and some to fall, in excess + signs·t.
@@ -148,6 +164,8 @@ class Truth:
             allowed = min(allowed, self.allowed * self.size)
         if abs(primal - self.primal) > allowed:
             yield "wrong objective", f"{primal!r} for {self.primal!r}"
+        if certificate.rounding_floor <= certificate.tol and self.is_zero:
+            return
         # The gap is summed without cancellation, while each objective is rounded.
         allowed = max(certificate.tol, TOLS * certificate.rounding_floor)
         if abs(relative_gap(primal, dual) - certificate.gap) > allowed:

@@ -109,7 +109,7 @@ def judged_answer(problem, answer, values, steps):
 def judged_change(answers):
     """For changed answers, to one problem or to each pair of classes, that were all accepted."""
     for problem, answer in answers:
-        outcome, details = Truth(problem, answer).verdict()
+        outcome, details = Truth(problem, answer, stretch=answer.certificate.tol).verdict()
         if outcome == "wrongly certified":
             return "wrong answer accepted", details
     return "near answer accepted", ""
