@@ -38,6 +38,8 @@ SHAPES = {
 KERNELS = ["linear", "rbf", "rbf", "poly", "tanh", "gram", "float32 gram", "custom"]
 # A few hard cases would otherwise take most of the time. Unlike seconds, steps are reproducible.
 MOST_STEPS = 200_000
+# The linear program that checks a budget takes no steps, and can take minutes.
+MOST_SECONDS = 30
 
 
 @dataclass
@@ -114,6 +116,8 @@ def large_case(number):
     options = {"tol": float(rng.choice([1e-3, 1e-8])), "max_iter": MOST_STEPS}
     if kind in PROBLEMS:
         options["finish"] = bool(rng.random() < 0.6)
+    if kind == "Budget" and name != "rbf":
+        options["time_limit"] = MOST_SECONDS
     if name == "linear" and kind != "SVCCV" and X.shape[1] < 1000:
         options["method"] = str(rng.choice(["auto", "auto", "interior_point", "smo"]))
     # These kernels can build any linear function of the rows.

@@ -95,12 +95,12 @@ def verdict_on_error(case, error):
     return "wrong error" if refuted else "raised"
 
 
-def judged_answer(problem, answer, values, steps):
+def judged_answer(problem, answer, values, was_stopped):
     truth, certificate = Truth(problem, answer), answer.certificate
     outcome, details = truth.verdict()
     if not certificate.satisfied:
         outcome = "declined" if outcome == "wrongly certified" else "declined, though right"
-        outcome = "out of steps" if steps >= MOST_STEPS else outcome
+        outcome = "stopped by a limit" if was_stopped else outcome
     yield outcome, f"{details}. {certificate.reason}"
     yield from truth.misreports()
     yield from truth.mispredicts(values)
@@ -121,8 +121,8 @@ def sizes_of_changes(tol):
 
 
 def judged_solution(case, problem, solution, rng):
-    steps = sum(stage.steps for stage in solution.stages)
-    yield from judged_answer(problem, solution, solution.decision_function(case.X), steps)
+    was_stopped = solution.status in ("iteration_limit", "time_limit")
+    yield from judged_answer(problem, solution, solution.decision_function(case.X), was_stopped)
     if not solution.certificate.satisfied:
         return
     tol = case.options["tol"]
@@ -140,7 +140,9 @@ def judged_model(case, model, rng):
     values = values.reshape(len(values), -1)
     for column, (problem, answer) in enumerate(answers_in(case, model)):
         own = float(answer.factor) * values[answer.rows, column]
-        yield from judged_answer(problem, answer, own, np.ravel(model.n_iter_)[column])
+        yield from judged_answer(
+            problem, answer, own, np.ravel(model.n_iter_)[column] >= MOST_STEPS
+        )
     if not regression and not follows_votes(model, model.predict(case.X), values):
         yield "wrong prediction", "the labels do not follow f"
     if not model.certificate_.satisfied:

@@ -20,7 +20,7 @@ SOUND = [
     "certified to rounding",
     "stationary",
     "raised",
-    "out of steps",
+    "stopped by a limit",
     "declined",
     "declined, though right",
     "changed answer rejected",
