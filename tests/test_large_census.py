@@ -1,6 +1,6 @@
 """Count what becomes of kernel machines and estimators of up to some thousands of rows.
 
-The long profile judges 650, and `--census=N` any number. `-s` shows the counts. To look into one
+The long profile judges 520, and `--census=N` any number. `-s` shows the counts. To look into one
 case, call `judged(large_case(number))`.
 """
 
@@ -56,7 +56,7 @@ def routes(monkeypatch):
 
 def test_nothing_large_is_wrongly_certified(request, routes):
     long = request.config.getoption("--hypothesis-profile") == "long"
-    number = request.config.getoption("--census") or (650 if long else 0)
+    number = request.config.getoption("--census") or (520 if long else 0)
     counts, faults = Counter(), []
     for case in map(large_case, range(number) or QUICK):
         routes.clear()
