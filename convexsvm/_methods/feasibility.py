@@ -1,5 +1,7 @@
 """Problems with no feasible point, and those whose answer is β = 0."""
 
+import math
+
 import numpy as np
 
 from convexsvm._base.arrays import Floats
@@ -9,7 +11,7 @@ from convexsvm._certificates.judge import Judge
 from convexsvm._certificates.margin import MarginJudge
 from convexsvm._certificates.overlap import has_known_features, proves_overlap
 from convexsvm._kernels.definiteness import rounding_allowance
-from convexsvm._kernels.formulas import RBF
+from convexsvm._kernels.formulas import RBF, Polynomial
 from convexsvm._problems.errors import InfeasibleError, NotSeparableError
 from convexsvm._problems.margin import SlackBudget, class_weights
 from convexsvm._problems.nu import NuMargin
@@ -21,6 +23,8 @@ _BUDGET_TOLERANCE = 1e-10
 # A budget that was computed from the weights may miss their sum by this share, from rounding.
 _SAME_WEIGHT = 1e-14
 _ROWS_SHOWN = 8
+# So few cost the linear program next to nothing, and it spares a solver a hopeless search.
+_FEW_MONOMIALS = 100
 
 
 class Feasibility:
@@ -32,6 +36,16 @@ class Feasibility:
         if self._judge.convexity.semidefinite is False:
             return None
         return heaviest_overlap(self._problem, self._judge.operator, self._limits.seconds_left())
+
+    @property
+    def is_quick_to_check(self) -> bool:
+        """With more monomials than rows the linear program can take minutes, for little gain."""
+        kernel, width = self._problem.kernel, self._problem.X.shape[1]
+        if not isinstance(kernel, Polynomial):
+            return True
+        return math.comb(width + kernel.degree, kernel.degree) <= max(
+            len(self._problem._present), _FEW_MONOMIALS
+        )
 
     def check_budget(self) -> None:
         """Raise if the budget is shown to be too small."""

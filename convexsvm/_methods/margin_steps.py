@@ -87,7 +87,7 @@ class MarginSteps(Steps):
             return Outcome(assessment, "converged")
         if allows_no_slack(problem):
             self.feasibility.check_identical_rows()
-        elif check_budget:
+        elif check_budget and self.feasibility.is_quick_to_check:
             self.feasibility.check_budget()
         return None
 
