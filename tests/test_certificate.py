@@ -153,7 +153,7 @@ def test_a_soft_margin_for_another_C_does_not_answer_a_budget():
     assert not failing(cs.verify(problem, right.alpha))
     assert failing(cs.verify(problem, under.alpha)) == {"gap"}
     assert failing(cs.verify(problem, over.alpha)) == {"primal_feasibility"}
-    assert failing(cs.verify(problem, np.zeros(60))) == {"primal_feasibility"}
+    assert failing(cs.verify(problem, np.zeros(60))) == {"primal_feasibility", "gap"}
 
 
 def test_on_unscaled_data_alpha_alone_cannot_be_certified():

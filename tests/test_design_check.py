@@ -176,3 +176,10 @@ HARD = {
 @pytest.mark.parametrize("name", HARD)
 def test_rounding_is_not_taken_for_a_fault(name):
     assert cs.solve(HARD[name](), tol=1e-6).certificate.optimal
+
+
+def test_a_design_that_fails_its_check_proves_no_bound(monkeypatch):
+    after_init(lambda design: design.H[:, 2:].fill(0))(monkeypatch)
+    certificate = cs.solve(cs.PenalizedASR(X, Y, lam=1)).certificate
+    assert certificate.gap == np.inf
+    assert "is proved" not in certificate.reason

@@ -4,6 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from sample_data import blobs
+from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
 import convexsvm as cs
@@ -101,3 +102,34 @@ def test_nothing_is_called_proved_without_a_small_gap_and_a_convex_problem():
     certificate = cs.verify(problem, alpha, tol=1e-7)
     assert certificate.gap < 1e-7 < certificate.worst_residual
     assert "is proved" not in certificate.reason
+
+
+def test_a_fit_goes_on_to_a_small_beta_that_ranks_the_rows():
+    # The first column is wide noise. The second tells the classes apart, but moves f very little.
+    y = np.arange(1500) < 100
+    X = np.random.default_rng(0).normal(size=(1500, 2)) * [3e4, 1] + np.outer(y, [0, 3])
+    model = cs.SVC(gamma=0.1 / 9e8).fit(X, y)
+    assert roc_auc_score(y, model.decision_function(X)) > 0.95
+
+
+def test_a_small_beta_that_decides_the_labels_is_not_taken_for_zero():
+    # The wide column cancels, and b is 0.
+    X = np.array([[1e5, 1], [1e5, -1], [-1e5, 1], [-1e5, -1], [0, 1], [0, -1]])
+    problem, alpha = cs.SoftMargin(X, X[:, 1] > 0, C=1e-10), np.full(6, 1e-10)
+    assert cs.verify(problem, alpha, 0, coef=[0, 6e-10], tol=1e-3).optimal
+    assert not cs.verify(problem, alpha, 0, coef=[0, -6e-10], tol=1e-3).satisfied
+
+
+def test_a_wrong_classifier_is_not_called_untidy():
+    # The conflicting pair makes up nearly all of the objective, and of the largest α.
+    X, y = [[0, 0], [0, 0], [1, 0], [-1, 0], [1, 5], [-1, -5]], [0, 1, 1, 0, 1, 0]
+    alpha = [1e9, 1e9, 0.5, 0.5, 0.3, 0.3]
+    reason = cs.verify(cs.SoftMargin(X, y, C=1e9), alpha, 0, coef=[1.6, 3]).reason
+    assert "objective is proved" in reason
+    assert "untidy" not in reason
+
+    problem = cs.SoftMargin(*blobs(200))
+    exact = cs.solve(problem)
+    reason = cs.verify(problem, exact.alpha, coef=1.005 * exact.coef, tol=1e-3).reason
+    assert "objective is proved" in reason
+    assert "untidy" not in reason

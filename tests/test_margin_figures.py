@@ -144,8 +144,7 @@ def test_the_unit_of_X_changes_no_figure(scale):
     problem = cs.SoftMargin(scale * np.c_[[-1, 1, -1, 1]], [0, 0, 1, 1], C=scale**-2)
     alpha = np.array([1 - EPS, 1, 1, 1]) / scale**2
     assert cs.verify(problem, alpha, coef=[0]).optimal
-    # It moves f by 2e-6 between the rows, where one multiplier does more than the margin of 1.
-    assert cs.verify(problem, alpha, coef=[1e-6 / scale]).stationarity == pytest.approx(2e-6)
+    assert cs.verify(problem, alpha, coef=[1e-6 / scale]).stationarity == pytest.approx(1)
 
 
 def test_a_negative_alpha_is_measured_against_its_own_size():

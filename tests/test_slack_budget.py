@@ -132,3 +132,20 @@ def test_an_outlier_does_not_make_separable_classes_infeasible(outlier):
 def test_a_warm_start_of_any_size_is_harmless(size):
     problem = cs.SlackBudget(*blobs(), budget=35)
     assert cs.solve(problem, warm_start=np.full(60, size)).status == "optimal"
+
+
+def test_many_monomials_do_not_wait_for_the_linear_program(monkeypatch):
+    X, y = blobs(40, 8, shift=3)
+    problem = cs.SlackBudget(X, y, budget=5, kernel=cs.Polynomial(3, 0.1))
+    with monkeypatch.context() as patch:
+        patch.setattr("scipy.optimize.linprog", None)
+        assert cs.solve(problem).status == "optimal"
+    twice = cs.SlackBudget(np.vstack([X, X]), np.append(y, 1 - y), budget=5, kernel=problem.kernel)
+    with pytest.raises(cs.InfeasibleError) as caught:
+        cs.solve(twice)
+    assert caught.value.smallest_feasible_budget == pytest.approx(80)
+
+
+def test_no_multipliers_bound_no_budget():
+    certificate = cs.verify(cs.SlackBudget(*blobs(20), budget=15), np.zeros(20))
+    assert (certificate.primal_objective, certificate.gap) == (np.inf, np.inf)

@@ -210,6 +210,6 @@ class Judge(ABC):
             claim="stationary" if doubt else "global",
             claim_note=doubt,
             precision_note=note,
-            untidy_note=_UNTIDY if kkt.is_untidy(measured) else "",
+            untidy_note=_UNTIDY if kkt.is_untidy() else "",
         )
         return certificate, at_limit

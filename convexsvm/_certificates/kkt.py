@@ -8,14 +8,7 @@ import numpy as np
 from convexsvm._base.arrays import EPS, Floats, Indices, Mask, typical
 from convexsvm._base.lazy import cached_property
 from convexsvm._certificates.expansion import Expansion
-from convexsvm._certificates.verdict import (
-    Finding,
-    Findings,
-    ratio,
-    relative,
-    worst_finding,
-    worst_rows,
-)
+from convexsvm._certificates.verdict import Finding, ratio, relative, worst_finding, worst_rows
 from convexsvm._kernels.exact import exact_sum
 
 # A residual within this many first-order rounding estimates may be rounding alone.
@@ -57,6 +50,9 @@ class Multipliers:
     unit: float = 1.0  # the scale of f
     least_spread: float = 0.0  # stands in for the range of an f that is level
     intercept_noise: float = 0.0  # from storing b in the caller's terms
+    # Not so for our own answers: an f that is small but not 0 still ranks the rows, and a solver
+    # that goes on can find it.
+    may_be_level: bool
     rows: Indices  # the caller's number of each multiplier's row
 
     @property
@@ -96,13 +92,18 @@ class Multipliers:
 
     @cached_property
     def level_scale(self) -> float:
-        """What a typical multiplier on its bound does to f, up to the unit.
+        """Beside this an f may count as level: what a typical multiplier on its bound does to it.
 
         Where the optimum has β = 0, these effects cancel, and the range of f is only the error in
-        α. Where C is merely tiny they do not, and f spans at least this much.
+        α. It is at most the unit and, where the sign of f gives a label, the size of f, so that an
+        error below it changes no label.
         """
-        bound = min(typical(self.upper), self.largest)
-        return min(self.unit, bound * self.radius**2)
+        if not self.may_be_level:
+            return 0.0
+        scale = min(self.unit, min(typical(self.upper), self.largest) * self.radius**2)
+        if self._is_classifier or not self.target.any():
+            return min(scale, *(abs(equality.intercept) for equality in self.equalities))
+        return scale
 
     def blame(self, shares: Floats, value: float) -> str:
         """The rows with the largest `shares` in a condition, if its `value` fails."""
@@ -141,22 +142,18 @@ class Multipliers:
         )
         return value, words + self.blame(self.residuals, value)
 
-    def is_untidy(self, measured: Findings) -> bool:
-        """Whether the residuals fail only as those of an interior-point answer do.
+    def is_untidy(self) -> bool:
+        """Whether α fails as an interior-point answer does: near its bounds but not on them.
 
-        That makes each product of a multiplier and its constraint's excess small. If a product is
-        under `tol`, one of its factors is under √tol.
+        Such a method makes each product of a multiplier and its constraint's excess small. If a
+        product is under `tol`, one of its factors is under √tol.
         """
-        if all(value <= self.tol for value, _ in measured.values()):
-            return False
         near = self.tol**0.5
-        off_bound = np.concatenate([v.to_bound for v in self._violations]) > near * self.largest
-        of_pair = max(v.of_pair for v in self._violations)
-        return not (
-            (self.residuals[off_bound] > near).any()
-            or max(measured["stationarity"][0], measured["dual_feasibility"][0]) > near
-            or max(v.of_intercept for v in self._violations) > max(of_pair, self.tol)
-        )
+        if not (loose := np.flatnonzero(self.residuals > near)).size:
+            return False
+        distance = np.concatenate([v.to_bound for v in self._violations])[loose]
+        effect = self._over_norm(distance * self.lengths[loose], self.balance_noise)
+        return bool(((distance > 0) & (distance <= near * self.largest) & (effect <= near)).all())
 
     def _effect_of_repair(self) -> float:
         """On β, or on f, where a kernel's far origin gives an imbalance a long lever."""
@@ -206,7 +203,7 @@ class Multipliers:
             at_intercept = np.asarray(over_spread(at_intercept, self.intercept_noise))
         rows = np.maximum(over_spread(violations(nearest_sound)), at_intercept)
         pair = over_spread(max(highest - lowest, 0.0))
-        to_bound = np.where((levels > nearest_sound) == positive, upper - alpha, alpha)
+        to_bound = np.where((levels > intercept) == positive, upper - alpha, alpha)
         return _Violations(float(pair), float(at_intercept.max()), rows, to_bound)
 
     def resolution(self) -> float:

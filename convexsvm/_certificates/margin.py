@@ -72,6 +72,7 @@ class MarginJudge(Judge):
             expansion=expansion,
             lengths=self.lengths,
             tol=tol,
+            may_be_level=not candidate.is_solution,
             rows=problem._numbering[0],
         )
         certificate, at_limit = self._verdict(
@@ -163,6 +164,8 @@ class MarginJudge(Judge):
             primal += C * max(spent - budget, 0.0)
             gap += C * max(budget - spent, 0.0)
             dual -= C * budget
+            if C == 0 and spent > budget * (1 + _BUDGET_ROUNDING):  # with no price to charge
+                return Bounds(math.inf, dual, math.inf, slack * weights, slack, error)
 
         gap += float(shares.sum())
         if gap < abs(primal) / 2:

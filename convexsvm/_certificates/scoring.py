@@ -64,8 +64,11 @@ def certify_scoring(design: ScoringDesign, candidate: Scoring, tol: float) -> Ce
     eigen = np.linalg.norm(plain.R.T @ coef / roots - roots * scores * eigenvalues, axis=0).max()
     if candidate.eigenvalues is not None:
         eigen = max(eigen, np.abs(candidate.eigenvalues - eigenvalues).max())
+    agreement = check_design(design, plain)
+    if agreement[0]:  # then the eigenvalues bound nothing
+        dual = -math.inf
     stationarity = worst_finding(
-        check_design(design, plain),
+        agreement,
         (
             float(relative(regression, top**0.5, unit=1.0, noise=noise)),
             "coef is not the penalized regression of the scores",

@@ -20,8 +20,8 @@ from convexsvm._kernels.supplied import BATCH_REMEDY
 _EVEN_ROWS = 5
 
 _OUR_FAULT = (
-    "A difference far beyond rounding means that convexsvm computes this kernel wrongly on this "
-    "machine or device. Try another, and please report it."
+    "Standardise X. If the difference stays, convexsvm computes this kernel wrongly on this "
+    "machine or device: try another, and please report it."
 )
 
 

@@ -92,6 +92,7 @@ class StandardJudge(Judge):
             unit=unit,
             least_spread=self.least_spread,
             intercept_noise=AT_PRECISION * (intercept_error + fit.error) * unit,
+            may_be_level=not candidate.is_solution,
             rows=problem._numbering[0][form.rows],
         )
         claimed = slack if candidate.to_store else candidate.slack
