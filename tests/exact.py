@@ -214,6 +214,8 @@ def exact_standard_objectives(problem, solution):
             loss = C * least_loss(-errors, [Fraction(0), *errors])
         else:
             loss = C * dot(w, np.maximum(errors - epsilon, 0))
+        # Clipped first, or a side would be filled up again on rows that have α = 0.
+        alpha = np.minimum(alpha, C * w[:, None])
         half = min(*map(sum_of, alpha.T), C * sum_of(w) * (nu / 2 if nu else 1))
         above, below = (with_sum(side, C * w, half) for side in alpha.T)
         c = above - below
