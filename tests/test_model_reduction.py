@@ -159,6 +159,34 @@ def test_a_model_inside_an_atom_is_certified_only_if_it_hides_no_risk():
     assert solved(changed(PAIR, plus(lambda beta: indicator([beta <= 1])))).objective == 100.5
     hidden = changed(PAIR, plus(lambda beta: indicator([cp.quad_form(beta, WIDE) <= 1])))
     refused(hidden, "cannot be checked")
+    mild = changed(PAIR, plus(lambda beta: indicator([cp.quad_form(beta, np.diag([9, 1])) <= 1])))
+    assert solved(mild).objective == pytest.approx(100.5)
+
+
+def test_a_hidden_risk_counts_in_a_constraint_without_a_multiplier():
+    # CVXPY's reduction allows t = 2, and the indicator is never at its bound of 1.
+    hidden = changed(PAIR, lambda _, beta: indicator([cp.quad_form(beta, WIDE) <= 1]) <= 1)
+    refused(hidden, "cannot be checked")
+
+
+def test_a_perspective_is_solved():
+    # The least t²/s + s is 2t, at s = t = 2.
+    s = cp.Variable(nonneg=True)
+    model = changed(PAIR, plus(lambda beta: cp.perspective(cp.sum_squares(beta), s) + s))
+    assert solved(model).objective == pytest.approx(2 + 4)
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        (plus(lambda beta: -cp.sum(cp.log_normcdf(beta))), "log_normcdf"),
+        (plus(lambda beta: cp.sum(cp.loggamma(beta + 1))), "loggamma"),
+        # At t = 2 this is false, but the approximation is 0 from 3 on.
+        (lambda _, beta: cp.log_normcdf(beta[1] + 1.1) >= -1e-6, "log_normcdf"),
+    ],
+)
+def test_a_function_that_cvxpy_only_approximates_proves_nothing(change, name):
+    refused(changed(PAIR, change), f"{name}, which CVXPY only approximates")
 
 
 def pushed_against(cap):

@@ -263,3 +263,10 @@ def test_a_solution_over_the_training_rows_alone_is_judged_as_that(monkeypatch):
     assert cs.verify(idle, right).optimal
     assert wrong.objective > 1.1 * pinned_by_hand(rbf)[0]
     assert cs.verify(pinned(RBF), wrong).claim == "given_basis"
+
+
+def test_a_copy_of_f_still_knows_its_rows():
+    model = cs.formulate(cs.SoftMargin([[0.0], [1]], [1, -1], C=10, kernel=cs.RBF(1)))
+    f = model.decision_function([[3.0]])
+    model.constraints["far"] = sum(term.copy() for term in f.args) >= 1
+    assert solved(model).objective == pytest.approx(1.900, abs=1e-3)

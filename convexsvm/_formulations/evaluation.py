@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.wraps import Wrap
 from cvxpy.atoms.quad_form import QuadForm
@@ -20,6 +21,10 @@ from convexsvm._formulations.trees import is_opaque, nodes
 
 # The error allowed in a value, as a share of its size. A tree has several sums, one over another.
 NOISE = 32 * EPS
+# Up to this condition number CVXPY's factor drops no pivot, and a form is good to 12 digits.
+_WELL_CONDITIONED = 1e4
+# These functions return an approximation made of other atoms, which only its first constant shows.
+_APPROXIMATIONS = {0.02301291**0.5: "log_normcdf", 3.62887: "loggamma"}
 
 
 class Value(NamedTuple):
@@ -93,9 +98,26 @@ def can_evaluate(root: Any) -> bool:
 def hides_risk(root: Any) -> bool:
     """Whether a part that cannot be evaluated has an atom that CVXPY may reduce wrongly."""
     hidden = [node for node in nodes(root) if is_opaque(node)]
-    if any(isinstance(node, QuadForm) for node in nodes(*hidden)):
+    if any(isinstance(node, QuadForm) and not _is_mild(node) for node in nodes(*hidden)):
         return True
     return bool(hidden) and any(isinstance(n, Wrap) and not n.is_constant() for n in nodes(root))
+
+
+def approximation_in(root: Any) -> str:
+    """The name of a function in this tree for which CVXPY put another, or ""."""
+    for node in nodes(root):
+        if isinstance(node, cp.Constant) and node.size:
+            entries = node.value.data if sp.issparse(node.value) else np.asarray(node.value)
+            if entries.size and (name := _APPROXIMATIONS.get(entries.flat[0])):
+                return name
+    return ""
+
+
+def _is_mild(form: QuadForm) -> bool:
+    if not form.args[1].is_constant():
+        return False
+    eigenvalues = np.linalg.eigvalsh(dense(form.args[1].value) * (1 if form.is_convex() else -1))
+    return bool(_WELL_CONDITIONED * eigenvalues[0] > eigenvalues[-1] > 0)
 
 
 def _nudged(node: Any, values: Any, sizes: Any, share: float, outward: bool) -> list[Any]:

@@ -62,7 +62,9 @@ class Reading(MulExpression):
 
     def copy(self, args: Any = None, id_objects: Any = None) -> MulExpression:
         """CVXPY's reductions copy every atom, and its back ends know only their own classes."""
-        return MulExpression(*(args or self.args))
+        if args is None:
+            return Reading(self.args[0], self.args[1], self.rows, self.last)
+        return MulExpression(*args)
 
     def tree_copy(self, id_objects: Any = None) -> "Reading":
         coef = self.args[1].tree_copy(id_objects)

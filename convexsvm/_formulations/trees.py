@@ -25,7 +25,7 @@ def nodes(*roots: Any) -> Iterator[Any]:
             seen.add(id(node))
             yield node
             waiting += reversed(node.args)
-            if _is_perspective(node):
+            if is_perspective(node):
                 waiting.append(node.f)
             elif isinstance(node, SuppFuncAtom):
                 waiting += node._parent.constraints
@@ -33,7 +33,7 @@ def nodes(*roots: Any) -> Iterator[Any]:
 
 def is_opaque(node: Any) -> bool:
     """Whether it holds a model of its own, which CVXPY reduces and evaluates out of our sight."""
-    if isinstance(node, SuppFuncAtom) or _is_perspective(node):
+    if isinstance(node, SuppFuncAtom) or is_perspective(node):
         return True
     return isinstance(node, cp.Expression) and not isinstance(node, Atom | Leaf)
 
@@ -98,5 +98,5 @@ def uniform_value(node: Any) -> float | None:
     return float(values[0]) if len(values) == 1 else None
 
 
-def _is_perspective(node: Any) -> bool:
+def is_perspective(node: Any) -> bool:
     return hasattr(node, "f_recession")  # the name of its class varies with the version of CVXPY

@@ -22,6 +22,7 @@ from convexsvm._formulations.evaluation import (
     NOISE,
     Evaluator,
     Value,
+    approximation_in,
     can_evaluate,
     hides_risk,
     is_equality,
@@ -58,7 +59,7 @@ class Agreement:
             broken.append((_violation(constraint, excess, constants), f"{where} is broken"))
 
         # Equal values do not show that the slopes are equal: |x|^1.0001 meets |x| at 0.
-        error, words = self._worst_known(point.z != 0)
+        error, words = self._known_error
         if not error:
             most = worst_finding((0.0, ""), *((value, where) for where, value in worth.items()))
             words = f"{most[1]}, as you wrote it, is not what CVXPY reduced it to"
@@ -81,18 +82,18 @@ class Agreement:
 
     @property
     def has_known_errors(self) -> bool:
-        return any(error for error, _ in self._known_errors.values())
+        return self._known_error[0] > 0
 
     def doubt_of_conflict(self, rows: Mask) -> str:
         """Why a proof that these rows conflict may not hold for the user's model, or ""."""
-        error, words = self._worst_known(rows, objective=False)
+        error, words = self._known_error
         return words if error else ""
 
     @np.errstate(all="ignore")
     def doubt_of_ray(self, start: Floats, direction: Floats) -> str:
         """Why the user's model may not be unbounded along the program's ray, or ""."""
         program = self.reduced.program
-        error, words = self._worst_known(np.ones(len(program.region.b), bool))
+        error, words = self._known_error
         if error:  # at the end of a ray, any error in an exponent decides
             return words
         length = _FAR * max(np.abs(start).max(), 1.0) / np.abs(direction).max()
@@ -107,22 +108,12 @@ class Agreement:
         return ""
 
     @cached_property
-    def _known_errors(self) -> dict[str | None, Finding]:
-        """By the name of the constraint, and under None for the objective."""
+    def _known_error(self) -> Finding:
+        """A part counts even without a multiplier, since only its reduction is known to be idle."""
         model = self.reduced.restated
-        return {None: _known_error(model.objective, _OBJECTIVE)} | {
-            name: _known_error(constraint, f"the constraint {name!r}")
-            for name, constraint in model.constraints.items()
-        }
-
-    def _worst_known(self, rows: Mask, *, objective: bool = True) -> Finding:
-        """Among the objective and the constraints that have any of these rows."""
-        findings = [
-            finding
-            for name, finding in self._known_errors.items()
-            if (objective if name is None else rows[self.reduced.rows[name]].any())
-        ]
-        return worst_finding((0.0, ""), *findings)
+        parts = {f"the constraint {name!r}": part for name, part in model.constraints.items()}
+        parts[_OBJECTIVE] = model.objective
+        return worst_finding(*(_error_in(part, where) for where, part in parts.items()))
 
     def _evaluator(self, point: Point, *, widened: bool = False) -> Evaluator:
         reduced, units = self.reduced, judging_units(self.reduced.program, point).x
@@ -155,14 +146,19 @@ class Agreement:
                 yield f"a bound on the variable {name!r}", bound, None
 
 
-def _known_error(part: Any, where: str) -> Finding:
+def _error_in(part: Any, where: str) -> Finding:
     """The relative error of a part's reduction, as far as its atoms show it without a point."""
     if hides_risk(part):
         return math.inf, (
             f"{where} has a quad_form or a wrap with indicator, partial_optimize, perspective or "
             "suppfunc, whose reduction cannot be checked. State it with constraints of your own"
         )
-    return exponent_error(part), (f"CVXPY rounds an exponent in {where}. Use a simple fraction")
+    if name := approximation_in(part):
+        return math.inf, (
+            f"{where} has {name}, which CVXPY only approximates. Write out the function that you "
+            "mean with other atoms"
+        )
+    return exponent_error(part), f"CVXPY rounds an exponent in {where}. Use a simple fraction"
 
 
 def _unexplained(errors: Any, of: Value) -> Any:
