@@ -1,5 +1,7 @@
 """A changed model predicts with the f that it fitted, or says that it has none."""
 
+from dataclasses import replace
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -64,16 +66,39 @@ def test_variables_that_were_replaced_by_name_give_f():
         (lambda beta, _: X @ beta + cp.Variable(name="b"), "'b' acts as a part of f"),
         (lambda beta, b: X @ beta + Z @ cp.Variable(2, name="g") + b, "'g'.* acts as a part"),
         (lambda _, b: X @ cp.Variable(3, name="w") + b, "'w'.* acts as a part"),
-        (lambda beta, b: X @ beta - b, "rescaled or shifted"),
-        (lambda beta, b: (X - 3) @ beta + b, "rescaled or shifted"),
-        (lambda beta, _: (X - 3) @ beta, "rescaled or shifted"),
-        (lambda beta, b: X @ cp.multiply([1, 2, 1], beta) + b, "rescaled or shifted"),
+        (lambda beta, b: X @ beta - b, "subtracts the intercept"),
+        (lambda beta, b: X @ beta + 10 * b, "a multiple of it"),
         (lambda beta, b: X @ beta + b + 3, "adds a constant"),
         (lambda beta, b: X @ (beta + 1) + b, "adds a constant"),
     ],
 )
 def test_a_loss_on_another_function_gives_no_f(place, f, words):
     assert_has_no_f(place(f), words)
+
+
+@pytest.mark.parametrize("place", [in_the_margin, in_the_objective])
+@pytest.mark.parametrize("rescaled", [lambda A: A / 0.9, lambda A: (A - 3) * [1, 2, 1]])
+def test_a_loss_on_a_rescaled_X_predicts_at_rescaled_rows(place, rescaled):
+    model = place(lambda beta, b: rescaled(X) @ beta + b)
+    assert_predicts_as(model, cs.solve(cs.SoftMargin(rescaled(X), y)))
+
+
+def test_an_offset_for_each_row_is_left_out_of_f():
+    offsets = 3 * Z[:, 0]
+    model, *_, slack = primal()
+    f = model.decision_function(X)
+    model.constraints["margin"] = cp.multiply(y, f) >= 1 - y * offsets - slack
+    expected = solved(model)
+    assert_predicts_as(in_the_objective(lambda beta, b: X @ beta + b + offsets), expected)
+    assert_predicts_as(dual(SOFT, lambda alpha: -(y * offsets) @ alpha), expected)
+
+
+def test_a_model_with_an_intercept_of_its_own_still_gives_its_coef():
+    model = in_the_margin(lambda beta, _: X @ beta + cp.Variable())
+    solution = solved(model)
+    assert solution.intercept is None
+    assert_allclose(solution.coef, cs.solve(SOFT).coef)
+    assert not cs.verify(model, replace(solution, coef=2 * solution.coef)).satisfied
 
 
 def test_an_intercept_of_ones_own_is_noticed_in_any_problem():
@@ -179,7 +204,6 @@ SECOND = np.outer(y, y) * (Z @ Z.T)
         (SOFT, {"term": lambda a: -cp.quad_form(a, cp.psd_wrap(SECOND))}, "second quadratic"),
         (SOFT, {"term": lambda a: -cp.sum_squares(Z.T @ cp.multiply(y, a))}, "ties the α"),
         (SOFT, {"term": lambda a: -cp.square(y @ a), "without": "balance"}, "ties the α"),
-        (SOFT, {"term": lambda a: -3 * (y * Z[:, 0]) @ a}, "negative margin"),
         (SOFT, {"constraint": lambda a: (y * Z[:, 0]) @ a == 0}, "'mine' ties"),
         (SOFT, {"constraint": lambda a: y @ a == 0, "without": "balance"}, "'mine' ties"),
         (SOFT, {"constraint": lambda a: cp.abs(y @ a) <= 0.01, "without": "balance"}, "ties"),
@@ -217,10 +241,15 @@ def test_the_dual_of_another_loss_has_the_f_of_its_primal():
     model.constraints["margin"] = cp.multiply(y, model.decision_function(X)) >= margins - slack
     assert_predicts_as(dual(SOFT, lambda alpha: (margins - 1) @ alpha), solved(model))
 
-    shared = cp.Variable(nonneg=True)
+    shared, plain = cp.Variable(nonneg=True), model.objective
     model.constraints["margin"] = cp.multiply(y, model.decision_function(X)) >= 1 - slack - shared
     model.objective += cp.Minimize(2.3 * shared)
     assert_predicts_as(dual(SOFT, constraint=lambda alpha: cp.sum(alpha) <= 2.3), solved(model))
+    shared = cp.Variable()
+    f = model.decision_function(X)
+    model.constraints["margin"] = cp.multiply(y, f) >= 1 - slack - shared * UP
+    model.objective = plain + cp.Minimize(1.3 * shared)
+    assert_predicts_as(dual(SOFT, constraint=lambda alpha: UP @ alpha == 1.3), solved(model))
     idle = dual(SOFT, constraint=lambda alpha: (y * Z[:, 0]) @ alpha <= 99)
     assert_predicts_as(idle, cs.solve(SOFT))
 

@@ -157,10 +157,11 @@ class ChangedModel:
 
     def _states(self, solution: ModelSolution, function: Function, tol: float) -> bool:
         """Whether both have the same f at the points. Their weights need not be close."""
-        if function.intercept is None or solution.intercept is None:
+        if solution.coef is None and solution.dual_coef is None:
             return solution.intercept is None
+        if (function.intercept is None) != (solution.intercept is None):
+            return False
         readout = self._readout
-        expected = readout.values(function)
         stated = Function(solution.coef, solution.dual_coef, solution.intercept)
         for name in ("coef", "dual_coef"):
             if np.shape(getattr(stated, name)) != np.shape(getattr(function, name)):
@@ -169,6 +170,7 @@ class ChangedModel:
             vectors = readout.features.table[np.flatnonzero(solution.dual_coef)]
             if list(row_bytes(vectors)) != list(row_bytes(solution._support_vectors)):
                 return False
+        expected = readout.values(function)
         distance = np.abs(readout.values(stated) - expected).max()
         return bool(distance <= tol * np.ptp(expected) + function.noise)
 
@@ -194,7 +196,7 @@ class ChangedModel:
         function = self._readout.from_beta(values["coef"].ravel() / M, b / M)
         error = max(function.error, self._truncation.error(point, b) if self._truncation else 0.0)
         why = self._primal_obstacle(point)
-        return replace(no_function(why) if why else function, error=error)
+        return replace(no_function(why, function) if why else function, error=error)
 
     def _primal_obstacle(self, point: Point) -> str:
         declared = self.declared.get("intercept")

@@ -20,7 +20,6 @@ from convexsvm._formulations.canonical import Reduced, checked_model, reduce
 from convexsvm._formulations.evaluation import Evaluator, Value, can_evaluate
 from convexsvm._formulations.model import Model
 from convexsvm._formulations.trees import as_multiple
-from convexsvm._problems.margin import BinaryProblem
 from convexsvm._problems.nu import OneClass
 from convexsvm._problems.program import Point
 
@@ -146,8 +145,6 @@ class DualFunction:
         except ValueError:
             return "what was added to its objective is not concave"
         program, columns = change.program, change.columns["alpha"]
-        if isinstance(self.problem, BinaryProblem) and (program.q[columns] > 0).any():
-            return "its linear term asks some rows for a negative margin, as an offset in f would"
         # In a regression a row has two α. Every other variable counts as a row of its own.
         owner = np.arange(len(program.q))
         owner[columns.T] = columns.reshape(len(columns), -1)[:, 0]
@@ -167,7 +164,7 @@ class DualFunction:
                 continue
             total = len(values) == alpha.size and np.ptp(values) == 0
             # Its multiplier is a margin for those rows. Without "balance" it could be b instead.
-            limit = balanced and cones.zero <= row < cones.linear and np.ptp(np.sign(values)) == 0
+            limit = balanced and row < cones.linear and np.ptp(np.sign(values)) == 0
             if one_class or not (total or limit):
                 where = change.row_name(row)
                 return f"{where} ties the α of different rows, so its multiplier is a part of f"

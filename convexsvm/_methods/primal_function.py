@@ -3,6 +3,8 @@
 The user may have written the loss again about another function, with an intercept of their own,
 say. The program's rows show that: a variable that is part of f is shared by many rows, and helps
 some while it hurts others. A slack is in one row only, and a margin such as ρ treats all alike.
+
+A loss on a rescaled X is a loss on the same f at other rows, so it is no obstacle.
 """
 
 from dataclasses import dataclass
@@ -18,7 +20,6 @@ from convexsvm._formulations.canonical import Reduced
 from convexsvm._formulations.evaluation import Evaluator, Value, can_evaluate
 from convexsvm._formulations.features import Features
 from convexsvm._formulations.model import Model
-from convexsvm._formulations.span import reads_whole_f
 from convexsvm._formulations.trees import contains, nodes
 from convexsvm._problems.margin import BinaryProblem
 from convexsvm._problems.nu import OneClass
@@ -59,9 +60,8 @@ class PrimalFunction:
             plain = [rows for rows in blocks if point.z[rows].any() and self._is_plain(rows)]
             blocks = plain[:1] or blocks
         why = self._other_variable(blocks) or self._offset(parts)
-        explicit = reads_whole_f(parts, stated.variables.get(self.keys.get("intercept", "")))
         for rows in (rows for block in blocks for rows in self._by_training_row(block)):
-            why = why or self._other_rows(rows, point, explicit)
+            why = why or self._other_intercept(rows, point)
         return f"{why}. {_STATE_F}" if why else ""
 
     @cached_property
@@ -110,11 +110,17 @@ class PrimalFunction:
             return []
         return [rows for rows in block.reshape(-1, n) if self._coef[rows].nnz]
 
+    def _factors(self, rows: Indices) -> Floats:
+        """The multiple of h(xᵢ) that each of these rows is, or zeros if they are not such."""
+        G, H = self._coef[rows], self._H
+        lengths = squared_norms(H)
+        factors = G.multiply(H).sum(axis=1) / np.where(lengths > 0, lengths, 1.0)
+        return factors * _same(G, sp.diags_array(factors) @ H)
+
     def _is_plain(self, block: Indices) -> bool:
         parts = self._by_training_row(block)
         for rows in parts:
-            factors = self._intercept[rows]
-            if not factors.all() or not _same(self._coef[rows], _times(factors, self._H)):
+            if not (self._factors(rows) * self._intercept[rows] > 0).any():
                 return False
         return bool(parts) and not self._other_variable([block])
 
@@ -140,32 +146,23 @@ class PrimalFunction:
             return ""
         return f"its {self.reduced.column_name(int(found[0]))} acts as a part of f"
 
-    def _other_rows(self, rows: Indices, point: Point, explicit: bool) -> str:
+    def _other_intercept(self, rows: Indices, point: Point) -> str:
         if isinstance(self.problem, OneClass) and self.reduced.program.region.b[rows].any():
             return "it compares f with a threshold other than 0"
-        if explicit:
+        factors, key = self._factors(rows), self.keys.get("intercept", "")
+        if not factors.any() or not np.any(self.reduced.variables(point).get(key, 0.0)):
             return ""
-        G, H, factors = self._coef[rows], self._H, self._intercept[rows]
-        if not factors.any():
-            lengths = squared_norms(H)
-            factors = G.multiply(H).sum(axis=1) / np.where(lengths > 0, lengths, 1.0)
-            if _same(G, _times(factors, H)):
-                b = self.reduced.variables(point).get(self.keys.get("intercept", ""), 0.0)
-                return "its loss leaves out the intercept, which is not 0" if b else ""
-            factors = np.ones(len(rows)) if self._signs is None else self._signs
-        if not factors.all() or _same(points := _times(1 / factors, G), H):
-            return ""
-        # Rows that are no function of the training rows, such as noisy copies, are other points.
-        if H.shape[1] + 1 < H.shape[0]:
-            design = np.column_stack([H.toarray(), np.ones(H.shape[0])])
-            design /= np.maximum(np.abs(design).max(axis=0), np.finfo(np.float64).tiny)
-            fit = design @ np.linalg.lstsq(design, points.toarray())[0]
-            if not _same(points, sp.csr_array(fit)):
-                return ""
-        return "its loss is about a rescaled or shifted X, β or intercept"
+        if not (weights := self._intercept[rows]).any():
+            in_use = self._intercept[point.z != 0].any()
+            return "" if in_use else "its loss leaves out the intercept, which is not 0"
+        # Otherwise another weight for b is a rescaled X.
+        unscaled = np.allclose(np.abs(factors[factors != 0]), 1, _SAME_ROWS, 0)
+        if (factors * weights < 0).any() or (unscaled and (np.abs(weights) != 1).all()):
+            return "its loss subtracts the intercept, or has a multiple of it"
+        return ""
 
     def _offset(self, parts: list[Any]) -> str:
-        """In the program, a constant inside f would look like a change to the margins."""
+        """A constant that belongs to b or to β. An offset for each row is the user's to add."""
         variables, signs = self.stated.variables, self._signs
         coef = variables[self.keys["coef"]]
         zeros = {v.id: Value(np.zeros(v.shape), np.zeros(v.shape)) for v in variables.values()}
@@ -179,8 +176,7 @@ class PrimalFunction:
             if not np.any(offset := evaluate(operand).value):
                 continue
             if isinstance(node, multiply):
-                # y·(f − y) is yf − 1.
-                if _has_signs(factor.value, signs) and not _has_signs(offset, signs):
+                if _has_signs(factor.value, signs) and np.ptp(offset) == 0:
                     return "its loss adds a constant to f"
             elif self.features.linear and factor.shape == self._H.shape:
                 return "its loss adds a constant to β"
@@ -191,10 +187,6 @@ def _has_signs(values: Any, signs: Floats | None) -> bool:
     if signs is None or np.shape(values) != signs.shape:
         return False
     return abs(np.sign(dense(values)) @ signs) == len(signs)
-
-
-def _times(factors: Floats, rows: Matrix) -> Matrix:
-    return sp.diags_array(factors) @ rows
 
 
 def _same(A: Matrix, B: Matrix) -> bool:

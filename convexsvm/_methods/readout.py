@@ -54,7 +54,7 @@ class Readout:
     def values(self, function: Function) -> Floats:
         """f at the points, from the data rather than from a factor of K."""
         features = self.features
-        values = np.full(len(features.places), function.intercept)
+        values = np.full(len(features.places), function.intercept or 0.0)
         if function.coef is not None:
             return values + features.points @ function.coef
         assert function.dual_coef is not None
@@ -89,5 +89,7 @@ class Readout:
         return max(size, abs(b)) if self.one_class else size
 
 
-def no_function(because: str) -> Function:
-    return Function(why_none=f"This model defines no function f: {because}. {_STILL_THERE}")
+def no_function(because: str, part: Function | None = None) -> Function:
+    """`part` has a β that the model did fit, though it is not the whole of f."""
+    why = f"This model defines no function f: {because}. {_STILL_THERE}"
+    return replace(part or Function(), intercept=None, why_none=why)
