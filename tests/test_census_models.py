@@ -23,9 +23,6 @@ from convexsvm import variants
 TOL = 1e-8
 # Each of the certificate's five figures may be at tol, and the oracle sees their sum.
 ALLOWED = 5 * TOL
-# A margin is 1 only to rounding, and C times that can exceed tol of a separable problem's tiny
-# objective. So f may be this many times as large.
-STRETCH = 1 + 1e-12
 SOUND = ["certified", "infeasible", "declined", "declined, infeasible"]
 FAULTS = ["wrongly certified", "wrongly infeasible", "false bound", "crashed"]
 
@@ -137,8 +134,7 @@ class Case:
             broken.append(square / self.level - 1)
         if self.rows is not None:
             broken += list((self.floors - precise(self.mix) @ f[len(X) :]) / abs(self.floors))
-        losses = (costs @ [self.loss[1](s * m) for m in y * f[: len(X)]] for s in (1, STRETCH))
-        return square / 2 + min(losses), max(broken)
+        return square / 2 + costs @ [self.loss[1](m) for m in y * f[: len(X)]], max(broken)
 
     def dual(self, solution):
         """A lower bound, from the solution's multipliers once they are made feasible."""

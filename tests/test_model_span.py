@@ -270,3 +270,45 @@ def test_a_copy_of_f_still_knows_its_rows():
     f = model.decision_function([[3.0]])
     model.constraints["far"] = sum(term.copy() for term in f.args) >= 1
     assert solved(model).objective == pytest.approx(1.900, abs=1e-3)
+
+
+def declined(model):
+    with pytest.warns(ConvergenceWarning, match="rounding floor"):
+        assert model.solve().status == "precision_limit"
+
+
+@pytest.mark.parametrize("step", [1e-6, 1e-8], ids=["rounded", "left out"])
+def test_a_slope_that_the_kernel_matrix_cannot_resolve_is_declined(step):
+    def with_slope(x, step):
+        model = cs.formulate(cs.SoftMargin([[0.0], [1]], [1, -1], C=10, kernel=cs.RBF(1)))
+        model.constraints["slope"] = cp.diff(model.decision_function([[x], [x + step]])) <= -step
+        return model
+
+    # So far from the data, the slope costs step²/(2·‖h(x + step) − h(x)‖²).
+    expected = 1 / (1 - np.exp(-1)) + 1e-4 / (-4 * np.expm1(-1e-4))
+    assert solved(with_slope(30, 1e-2)).objective == pytest.approx(expected, rel=1e-9)
+    declined(with_slope(2, step))
+
+
+def test_rows_that_only_the_factor_merges_do_not_bound_a_model():
+    model = cs.formulate(cs.SoftMargin([[0.0], [1]], [1, -1], kernel=cs.RBF(1)))
+    model.objective = cp.Maximize(cp.sum(model.decision_function([[1e-9]])))
+    model.constraints = {"cap": model.decision_function([[0.0], [1]]) <= 1}
+    model.constraints["b"] = model.variables["intercept"] == 0
+    with pytest.warns(ConvergenceWarning):
+        assert not model.solve().certificate.satisfied
+
+
+def test_a_dual_whose_quadratic_form_cancels_is_declined():
+    model = cs.formulate(cs.HardMargin([[0.0], [1e-5], [1]], [1, -1, 1], kernel=cs.RBF(1)), "dual")
+    model.objective = 3 * model.objective
+    declined(model)
+
+
+def test_a_slope_that_only_the_factor_cannot_reach_is_not_infeasible():
+    # ‖β‖ ≤ 1 allows a slope of √2.
+    model = cs.formulate(cs.SoftMargin([[0.0], [1]], [1, -1], kernel=cs.RBF(1)))
+    model.constraints["cap"] = cp.norm(model.variables["coef"]) <= 1
+    model.constraints["slope"] = 1e8 * cp.diff(model.decision_function([[2], [2 + 1e-8]])) >= 1.3
+    with pytest.warns(ConvergenceWarning, match="may be infeasible"):
+        model.solve()

@@ -135,14 +135,24 @@ class Features:
             return None
         return _factored(self.kernel, table, places, operator, may_shift)
 
+    def mixes(self, rows: Matrix) -> Matrix:
+        """E with EH = `at(rows)`. For a row that is a point, E has a single 1."""
+        numbers = self._numbers(rows)
+        known, new = np.flatnonzero(numbers >= 0), np.flatnonzero(numbers < 0)
+        E = sp.lil_array((len(numbers), len(self.H)))
+        E[known, numbers[known]] = 1.0
+        if new.size:
+            E[new] = self.weights_of(self._projected(rows[new]).T).T
+        return sp.csr_array(E)
+
     def weights_of(self, beta: Floats) -> Floats:
-        """c with Hᵀc = β. With a shifted origin its sum is 0."""
-        weights = np.zeros(len(self.H))
+        """c with Hᵀc = β, for each column of β. With a shifted origin its sum is 0."""
+        weights = np.zeros((len(self.H), *beta.shape[1:]))
         if self.H.any():
             triangle = self.H[self._pivots]
             weights[self._pivots] = scipy.linalg.solve_triangular(triangle, beta, "T", lower=True)
         if self.origin is not None:
-            weights[self.origin] -= weights.sum()
+            weights[self.origin] -= weights.sum(axis=0)
         return weights
 
     def kernel_values(self, rows: Matrix, numbers: Indices) -> Floats:

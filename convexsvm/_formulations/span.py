@@ -5,6 +5,7 @@ solved are all the rows known. The kernel is then factored on them together, and
 becomes H[its rows] @ β for a β as long as that factor is wide.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -20,6 +21,8 @@ from convexsvm._formulations.features import Features
 from convexsvm._formulations.model import Model
 from convexsvm._formulations.norms import with_longer_norm
 from convexsvm._formulations.trees import contains, nodes, substituted
+
+VALUES = "f at the points, less b"
 
 _UNKNOWN = (
     "a precomputed kernel gives no values between new rows. Put those rows into the Gram matrix, "
@@ -82,12 +85,14 @@ class Spanned:
     """A model without readings, and the span that its "coef" is in.
 
     `outside` names the parts that still read f outside that span, with None for the objective.
+    `in_values` is the same model with one more variable, `VALUES`, in place of Hβ.
     """
 
     model: Model
     features: Features
     outside: tuple[str | None, ...] = ()
     why_outside: str = ""
+    in_values: Model | None = None
 
 
 def with_readings(model: Model, features: Features, last: LastAnswer) -> Model:
@@ -135,8 +140,13 @@ def within(model: Model, features: Features, coef: Any, why: str, beta: Any = No
         for name, part in [(None, model.objective), *model.constraints.items()]
         if any(_reads(node, coef) and not features.holds(node.rows).all() for node in nodes(part))
     )
-    resolved = _resolved(model, features, coef, coef if beta is None else beta)
-    return Spanned(resolved, features, outside, why)
+    beta, values = coef if beta is None else beta, cp.Variable(features.H.shape[0])
+    resolved = _resolved(model, lambda rows: features.at(rows) @ beta, coef, beta)
+    if features.linear:
+        return Spanned(resolved, features, outside, why)
+    free = _resolved(model, lambda rows: cp.Constant(features.mixes(rows)) @ values, coef, beta)
+    free = replace(free, variables=free.variables | {VALUES: values})
+    return Spanned(resolved, features, outside, why, free)
 
 
 def reads_whole_f(parts: list[Any], intercept: Any) -> bool:
@@ -159,13 +169,13 @@ def _reads(node: Any, coef: Any) -> bool:
     return isinstance(node, Reading) and node.args[1] is coef
 
 
-def _resolved(model: Model, features: Features, coef: Any, beta: cp.Variable) -> Model:
+def _resolved(model: Model, read: Callable[[Matrix], Any], coef: Any, beta: cp.Variable) -> Model:
     made: dict[int, Any] = {}  # a reading may be in many constraints
 
     def resolve(node: Any) -> Any:
         if _reads(node, coef):
             if id(node) not in made:
-                made[id(node)] = features.at(node.rows) @ beta
+                made[id(node)] = read(node.rows)
             return made[id(node)]
         return None if beta is coef else with_longer_norm(node, coef, beta, inner)
 

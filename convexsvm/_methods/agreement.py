@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from convexsvm._base.arrays import Floats, Mask
+from convexsvm._base.arrays import Floats
 from convexsvm._certificates.program import Mismatch
 from convexsvm._certificates.units import judging_units, shares
 from convexsvm._certificates.verdict import Finding, worst_finding
@@ -84,8 +84,8 @@ class Agreement:
     def has_known_errors(self) -> bool:
         return self._known_error[0] > 0
 
-    def doubt_of_conflict(self, rows: Mask) -> str:
-        """Why a proof that these rows conflict may not hold for the user's model, or ""."""
+    def doubt_of_conflict(self, proof: Floats) -> str:
+        """Why a proof of infeasibility may not hold for the user's model, or ""."""
         error, words = self._known_error
         return words if error else ""
 

@@ -16,6 +16,7 @@ from convexsvm._formulations.span import LastAnswer, Spanned
 from convexsvm._kernels.formulas import Precomputed
 from convexsvm._methods.agreement import Agreement
 from convexsvm._methods.dual_function import DualFunction
+from convexsvm._methods.hinges import Hinges
 from convexsvm._methods.options import Options, Run, status_of
 from convexsvm._methods.primal_function import PrimalFunction
 from convexsvm._methods.program import Departure, at_precision_limit, solve_reduced
@@ -28,6 +29,7 @@ from convexsvm._problems.margin import BinaryProblem
 from convexsvm._problems.model_solution import ModelSolution
 from convexsvm._problems.nu import OneClass
 from convexsvm._problems.program import Point
+from convexsvm._solvers.program_finish import finish_program
 
 # Clarabel's bound on a margin of 0 comes within this share of the spread of the rows.
 _NO_MARGIN = 1e-10
@@ -54,8 +56,7 @@ class ChangedModel:
     def solve(self, run: Run, last: LastAnswer) -> ModelSolution:
         problem, reduced, judge = self.problem, self.reduced, self._judge(run.options.tol)
         attempt = solve_reduced(reduced, judge, run, self._departures)
-        point, function = attempt.point, self._function(attempt.point)
-        certificate = self._confirmed(attempt.certificate, point, function)
+        point, function, certificate = self._settled(attempt.point, attempt.certificate, run)
         self._require_a_margin(certificate)
         if attempt.doubt:
             certificate = replace(certificate, satisfied=False, reason=attempt.doubt)
@@ -133,14 +134,48 @@ class ChangedModel:
             return replace(certificate, satisfied=False, reason=reason)
         return certificate
 
+    def _settled(
+        self, point: Point, given: Certificate, run: Run
+    ) -> tuple[Point, Function, Certificate]:
+        """The answer or, if rounding at its hinges costs too much, one just clear of them."""
+        function = self._function(point)
+        certificate = self._confirmed(given, point, function)
+        hinges = self._hinges(point, function)
+        may_go_on = run.options.finish and not run.limits.reached()
+        if may_go_on and given.satisfied and at_precision_limit(certificate) and hinges.worth():
+            run.begin("finish")
+            clear = finish_program(hinges.cleared(), point, run.limits)
+            clear_function = self._function(clear)
+            second = self._confirmed(given, clear, clear_function)
+            run.end(second)
+            if second.satisfied:
+                return clear, clear_function, second
+        return point, function, certificate
+
+    def _hinges(self, point: Point, function: Function) -> Hinges:
+        factor = None if self.form == "dual" else self._factor
+        drift = factor.drifts(function.drift) if factor else 0.0
+        return Hinges(self.reduced.program, point.x, drift)
+
     def _confirmed(self, certificate: Certificate, point: Point, function: Function) -> Certificate:
         """The program's certificate, with what sets the model and its f apart from the program."""
         mismatch = self._agreement.mismatch(point)
         # Far from the optimum, the variables that CVXPY adds are not at their atoms' values.
         if not certificate.satisfied and not self._agreement.has_known_errors:
             mismatch = Mismatch(rounding=mismatch.rounding)
+        rounding = self._hinges(point, function).worth() + self._kernel_rounding(point)
+        mismatch = replace(mismatch, rounding=mismatch.rounding + rounding)
         certificate = self._judge(certificate.tol).assess(point, function.error, mismatch)
         return self._restriction.claimed(certificate, point) if self._restriction else certificate
+
+    def _kernel_rounding(self, point: Point) -> float:
+        """What the difference between K and HHᵀ is worth in the objective."""
+        if (factor := self._factor) is None:
+            return 0.0
+        if self.form == "dual":
+            weights = self._weights(self.reduced.variables(point)[self._keys["alpha"]])
+            return self._dual.scale * factor.form_error(weights, weights)
+        return factor.worth(point)
 
     def _store(self, point: Point, last: LastAnswer) -> None:
         """Put the answer into the model, so that `.value` and `.dual_value` work on its parts."""
@@ -206,16 +241,21 @@ class ChangedModel:
         return PrimalFunction(self.problem, *parts, self._keys).obstacle(point)
 
     def _dual_function(self, point: Point, alpha: Floats) -> Function:
-        needs_balance = self._readout.features.origin is not None
-        dual = DualFunction(self.problem, self.original, self.reduced, needs_balance)
-        b, why = dual.intercept(point)
-        weights = alpha[:, 0] - alpha[:, 1] if alpha.ndim == 2 else alpha * self._signs
+        (b, why), weights = self._dual.intercept(point), self._weights(alpha)
         candidates = [point.x[columns] for columns in self.reduced.added]
         function = self._readout.from_weights(weights, b, candidates)
         if not why:
             return function
         # What the factor leaves out of K still bears on the verdict.
         return replace(no_function(why), error=function.error if self._truncation else 0.0)
+
+    def _weights(self, alpha: Floats) -> Floats:
+        return alpha[:, 0] - alpha[:, 1] if alpha.ndim == 2 else alpha * self._signs
+
+    @cached_property
+    def _dual(self) -> DualFunction:
+        needs_balance = self._readout.features.origin is not None
+        return DualFunction(self.problem, self.original, self.reduced, needs_balance)
 
     @cached_property
     def _keys(self) -> dict[str, str]:
@@ -252,17 +292,21 @@ class ChangedModel:
 
     @cached_property
     def _truncation(self) -> Truncation | None:
+        return self._factor if self._factor and self._factor.features.is_truncated else None
+
+    @cached_property
+    def _factor(self) -> Truncation | None:
+        """None if the model uses no factor of a kernel matrix."""
         dual = self.form == "dual"
-        if self.spanned is None or not self.spanned.features.is_truncated:
+        if self.spanned is None or self.spanned.features.linear:
             return None
         if (key := self._keys.get("alpha" if dual else "coef")) is None:
             return None
-        columns = self.reduced.columns[key].ravel()
-        return Truncation(self.reduced, self.spanned.features, self._signs, columns, dual)
+        return Truncation(self.reduced, self.spanned.features, self.spanned.in_values, key, dual)
 
     @property
     def _departures(self) -> list[Departure]:
-        return [part for part in (self._agreement, self._restriction, self._truncation) if part]
+        return [part for part in (self._agreement, self._restriction, self._factor) if part]
 
     def _require_a_margin(self, certificate: Certificate) -> None:
         """max M has an answer even if the classes overlap: β = 0. But that is no classifier."""

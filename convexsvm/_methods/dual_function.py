@@ -38,6 +38,11 @@ class DualFunction:
     reduced: Reduced
     needs_balance: bool  # as a kernel does that is semidefinite only once centred
 
+    @property
+    def scale(self) -> float:
+        """The multiple of the original objective that this one starts from, or else 1."""
+        return self._scale_and_other_terms[0] or 1.0
+
     def intercept(self, point: Point) -> tuple[float, str]:
         """b, and why there is no f or ""."""
         one_class = isinstance(self.problem, OneClass)
@@ -49,7 +54,7 @@ class DualFunction:
                 0.0,
                 f"the intercept is the multiplier of {name!r}, which was replaced or removed",
             )
-        scale, others = self._scale_and_other_terms()
+        scale, others = self._scale_and_other_terms
         if not scale:
             return 0.0, (
                 "its objective has no term for ½‖β‖² in proportion to the linear one. Add your "
@@ -86,8 +91,9 @@ class DualFunction:
         evaluate = Evaluator(values | {self._alpha.id: Value(alpha, np.abs(alpha))})
         return sum(weight * np.asarray(evaluate(term).value).item() for weight, term in terms)
 
+    @cached_property
     def _scale_and_other_terms(self) -> tuple[float, list[Term]]:
-        """The multiple of the original objective that this one starts from, or 0, and the rest."""
+        """The multiple of the original objective, or 0 if there is none, and the rest."""
         made = list(_terms(self.original.objective.expr, -1.0))
         quadratic = next(term for term in made if not term[1].is_affine())
         terms = list(_terms(self.reduced.model.objective.expr, self.reduced.sense))

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from convexsvm._base.arrays import Floats, Mask
+from convexsvm._base.arrays import Floats
 from convexsvm._base.limits import Stop
 from convexsvm._certificates import rays
 from convexsvm._certificates.program import ProgramJudge
@@ -29,7 +29,7 @@ class Departure(Protocol):
     Each method gives its reason, or "" if the proof holds for the model.
     """
 
-    def doubt_of_conflict(self, rows: Mask) -> str: ...
+    def doubt_of_conflict(self, proof: Floats) -> str: ...
 
     def doubt_of_ray(self, start: Floats, direction: Floats) -> str: ...
 
@@ -144,7 +144,7 @@ def _raise_if_hopeless(reduced: Reduced, run: Run, departures: list[Departure]) 
         which = f"the constraint{'s' * (len(named) > 1)} {', '.join(named)}"
         which = (which if named else "its constraints") + " together" * (len(named) > 1)
         for departure in departures:
-            if doubt := departure.doubt_of_conflict(used):
+            if doubt := departure.doubt_of_conflict(proof):
                 return (
                     f"The model may be infeasible: no point was found to meet {which}, but {doubt}."
                 )

@@ -26,6 +26,7 @@ class Function:
     error: float = 0.0
     noise: float = 0.0  # the absolute rounding error of f at the points
     why_none: str = ""
+    drift: float = 0.0  # its absolute distance from the model's own f, as measured
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class Readout:
         errors = np.append(values + intercept - (H @ beta + b), values[sample] - plain)
         distance = float(np.abs(errors).max())
         error = ratio(distance, self._size_of_f(beta, b))
-        return Function(None, dual_coef, intercept, error, noise + 2 * distance)
+        return Function(None, dual_coef, intercept, error, noise + 2 * distance, drift=distance)
 
     def _size_of_f(self, beta: Floats, b: float) -> float:
         """At the points. The f of a single class can be 0 at all of them, so b counts there."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from convexsvm._base.arrays import Floats, Mask
+from convexsvm._base.arrays import Floats
 from convexsvm._formulations.canonical import Reduced
 from convexsvm._formulations.span import Spanned
 from convexsvm._problems.certificate import Certificate
@@ -16,20 +16,20 @@ class Restriction:
 
     def claimed(self, certificate: Certificate, point: Point) -> Certificate:
         """A constraint without a multiplier could be deleted, so it takes nothing from a claim."""
-        if not (doubt := self.doubt_of_conflict(point.z != 0)):
+        if not (doubt := self.doubt_of_conflict(point.z)):
             return certificate
         note = f"This is not shown to be the best f of the kernel's whole space: {doubt}."
         return replace(
             certificate, claim="given_basis", reason=f"{certificate.reason} {note}".lstrip()
         )
 
-    def doubt_of_conflict(self, rows: Mask) -> str:
+    def doubt_of_conflict(self, proof: Floats) -> str:
         constraints = self.reduced.model.constraints
         for name in self.spanned.outside:
             # The domain of an atom is a constraint too, whose multiplier has no name.
             if (
                 name is None
-                or rows[self.reduced.rows[name]].any()
+                or proof[self.reduced.rows[name]].any()
                 or not all(arg.is_pwl() for arg in constraints[name].args)
             ):
                 return (

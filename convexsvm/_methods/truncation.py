@@ -1,7 +1,8 @@
-"""What a changed model loses where its factor H leaves out directions of the kernel.
+"""What a changed model loses where HHᵀ is not the kernel matrix.
 
-The program's certificate is about HHᵀ. The true β also has a part along what H leaves out, as
-large as the multipliers pull it and the penalty on ‖β‖ lets it be.
+The program's certificate is about HHᵀ, each entry of which is rounded. If H also leaves out some
+directions, the true β has a part along them, as large as the multipliers pull it and the penalty on
+‖β‖ lets it be. The pull λ is needed at each point, since in f(x + h) − f(x) the rows of H cancel.
 """
 
 from dataclasses import dataclass
@@ -10,74 +11,85 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from convexsvm._base.arrays import EPS, Floats, Indices, Mask, Matrix, squared_norms, typical
+from convexsvm._base.arrays import EPS, Floats, Indices, Matrix, squared_norms, typical
 from convexsvm._certificates.verdict import ratio
-from convexsvm._formulations.canonical import Reduced
-from convexsvm._formulations.features import Features, distinct
-from convexsvm._kernels.definiteness import rounding_allowance
+from convexsvm._formulations.canonical import Reduced, reduce
+from convexsvm._formulations.features import Features
+from convexsvm._formulations.model import Model
+from convexsvm._formulations.span import VALUES
+from convexsvm._formulations.trees import contains
 from convexsvm._problems.program import Point
 
-# The multipliers of "margin" are α if they pull on β as α would, to this share of the terms.
-_SAME_PULL = 1e-12
+# A proof of infeasibility holds to rounding, which is well within this share of its terms.
+_CANCELLED = 1e-12
 _LOST = "the kernel may have directions that are lost in the rounding of its matrix"
 
 
 @dataclass(frozen=True)
 class Truncation:
-    """`columns` are those of `coef`, or of `alpha` in the dual."""
+    """`key` names `coef`, or `alpha` in the dual. `in_values` is None if f is read nowhere."""
 
     reduced: Reduced
     features: Features
-    signs: Floats  # of the training rows, which are the first points
-    columns: Indices
+    in_values: Model | None
+    key: str
     dual: bool
 
     def error(self, point: Point, b: float) -> float:
         """How far f may be from that of the whole kernel, over its typical size."""
-        H, left_out, beta = self.features.H, self._left_out, point.x[self.columns]
-        weights, margin_rows = self._row_weights(point.z)
-        z, lengths = point.z * self._states_f, np.sqrt(squared_norms(H))
-        z[margin_rows] = 0.0
-        linear_term = self.reduced.program.q[self.columns]
-        pull = self._block.T @ z + linear_term - weights @ H
-        stiffness = float(self.reduced.program.P.diagonal()[self.columns].min())
-        if not stiffness and beta.any():  # a limit or a cone holds β instead
-            stiffness = abs(beta @ pull) / (beta @ beta)
-
-        moved = np.abs(left_out @ weights) + EPS * (np.abs(H) @ (np.abs(weights) @ np.abs(H)))
+        H, left_out, pulls = self.features.H, self._left_out, self._pulls(point.z)
+        moved = np.abs(left_out @ pulls) + EPS * (np.abs(H) @ (np.abs(pulls) @ np.abs(H)))
         # Any other row is some mix of points, so only the worst case is known for it.
-        others = np.abs(z) @ np.sqrt(squared_norms(self._block)) + np.linalg.norm(linear_term)
-        if others:
+        rows, costs = self._unread
+        if others := np.abs(point.z) @ np.sqrt(squared_norms(rows)) + np.linalg.norm(costs):
+            lengths = np.sqrt(squared_norms(H))
             lengths = np.maximum(lengths, typical(lengths))
             share = max(float((np.abs(left_out) / np.outer(lengths, lengths)).max()), EPS)
             moved += share * others * lengths
-        f = np.abs(H @ beta + b)
-        return ratio(float((moved / np.maximum(f, max(typical(f), abs(b)))).max()), stiffness)
+        f = np.abs(H @ point.x[self.columns] + b)
+        moved /= np.maximum(f, max(typical(f), abs(b)))
+        return ratio(float(moved.max()), self._stiffness(point))
 
-    def doubt_of_conflict(self, rows: Mask) -> str:
-        """Whether these rows may be dependent in H alone.
+    def worth(self, point: Point) -> float:
+        """What K − HHᵀ may change in the objective of a primal."""
+        pulls = self._pulls(point.z)
+        if self.features.is_truncated:
+            return ratio(self.form_error(pulls, pulls), self._stiffness(point))
+        # Here λ is the stiffness times −c, even if that is 0.
+        return self.form_error(pulls, self.features.weights_of(point.x[self.columns]))
 
-        Two rows are so only if they are about one point, or about two that H cannot tell apart.
-        A limit on ‖β‖ holds in any direction.
+    def form_error(self, u: Floats, v: Floats) -> float:
+        """The error of uᵀHHᵀv as uᵀKv, if the rounding errors of the entries are independent."""
+        lost = abs(u @ self._left_out @ v) if self.features.is_truncated else 0.0
+        return float(lost + EPS * np.abs(u * v) @ squared_norms(self.features.H))
+
+    def drifts(self, drift: float) -> Floats:
+        """How far each row of the program may move, if f does by `drift` at the longest point."""
+        lengths = np.sqrt(squared_norms(self.features.H))
+        return drift * (abs(self._read[0]) @ lengths) / (lengths.max() or 1.0)
+
+    def doubt_of_conflict(self, proof: Floats) -> str:
+        """Whether these multipliers may add the rows up to 0 ≤ −1 for HHᵀ alone.
+
+        If they cancel at each point, the kernel plays no part. Otherwise a limit on ‖β‖ is up
+        against λᵀKλ, whose relative error must be within the share by which the proof holds.
         """
-        held = self.reduced.program.region.cones.shared(rows.astype(float)) > 0
-        held &= np.diff(self._block.indptr) > 0
-        coordinates = np.unique(self._block[held & ~self._states_f].indices)
-        if self.dual or len(coordinates) == len(self.columns):
+        if self.dual or self.features.is_whole:
             return ""
-        return _LOST if held.sum() > 2 or self._merges_points() else ""
+        rows, unread = self._read[0], self._unread[0]
+        pulls = rows.T @ proof
+        pulls[np.abs(pulls) <= _CANCELLED * (abs(rows).T @ np.abs(proof)).max()] = 0.0
+        pull = pulls @ self.features.H
+        if self.features.is_truncated and (unread.T @ proof).any():
+            return _LOST
+        terms = self.reduced.program.region.b * proof
+        room = -terms.sum() / np.abs(terms).sum()
+        return _LOST if self.form_error(pulls, pulls) > room * (pull @ pull) else ""
 
     def doubt_of_ray(self, start: Floats, direction: Floats) -> str:
         """Whether α may run away only because cᵀKc is 0 for HHᵀ and not for K."""
-        return _LOST if self.dual and direction[self.columns].any() else ""
-
-    def _merges_points(self) -> bool:
-        """Whether two different points are within rounding of each other in feature space."""
-        H = self.features.H[distinct(self.features.points)[0]]
-        lengths = squared_norms(H)
-        sizes = lengths + lengths[:, None]
-        allowed = rounding_allowance(self.features.precision) * sizes
-        return bool(np.count_nonzero(sizes - 2 * H @ H.T <= allowed) > len(H))
+        lost = self.dual and self.features.is_truncated
+        return _LOST if lost and direction[self.columns].any() else ""
 
     @cached_property
     def _left_out(self) -> Floats:
@@ -90,22 +102,40 @@ class Truncation:
         return gram - H @ H.T
 
     @cached_property
-    def _block(self) -> Matrix:
-        return sp.csr_array(self.reduced.program.region.A[:, self.columns])
+    def columns(self) -> Indices:
+        return self.reduced.columns[self.key].ravel()
+
+    def _pulls(self, z: Floats) -> Floats:
+        """λ, the gradient of the Lagrangian in the values of f at the points."""
+        rows, costs = self._read
+        return rows.T @ z + costs
+
+    def _stiffness(self, point: Point) -> float:
+        """The weight of ½‖β‖² in the Lagrangian: its penalty, or else what a limit on it adds."""
+        (rows, costs), beta = self._unread, point.x[self.columns]
+        pull = self._pulls(point.z) @ self.features.H + rows.T @ point.z + costs
+        penalty = float(self.reduced.program.P.diagonal()[self.columns].min())
+        return penalty or ratio(abs(beta @ pull), float(beta @ beta))
 
     @cached_property
-    def _states_f(self) -> Mask:
-        """The rows about values of f. The others hold one coordinate of β, or none."""
-        return np.diff(self._block.indptr) >= min(2, len(self.columns))
+    def _free(self) -> Reduced:
+        """It has the program's rows, since only affine parts differ."""
+        return self.reduced if self.in_values is None else reduce(self.in_values)
 
-    def _row_weights(self, z: Floats) -> tuple[Floats, Indices]:
-        """The weight of each training row in the pull of "margin", and the rows that it covers."""
-        H, n = self.features.H, len(self.signs)
-        rows = self.reduced.rows.get("margin", np.empty(0, np.intp))
-        if rows.shape in ((n,), (n, 2)):
-            weights = np.zeros(len(H))
-            weights[:n] = z[rows] @ [1, -1] if rows.ndim == 2 else z[rows] * self.signs
-            difference = self._block[rows.ravel()].T @ z[rows.ravel()] + weights @ H
-            if (np.abs(difference) <= _SAME_PULL * (np.abs(weights) @ np.abs(H))).all():
-                return weights, rows
-        return np.zeros(len(H)), np.empty(0, np.intp)
+    @cached_property
+    def _read(self) -> tuple[Matrix, Floats]:
+        """The entries of A and q for the values of f."""
+        return self._entries(VALUES, len(self.features.H))
+
+    @cached_property
+    def _unread(self) -> tuple[Matrix, Floats]:
+        """Those for β that come from no reading, but for its coordinates taken one at a time."""
+        rows, costs = self._entries(self.key, len(self.columns))
+        return sp.diags_array((np.diff(rows.indptr) > 1) * 1.0) @ rows, costs
+
+    def _entries(self, key: str, size: int) -> tuple[Matrix, Floats]:
+        free = self._free
+        if not contains(free.model.parts, free.model.variables.get(key)):
+            return sp.csr_array((len(free.program.region.b), size)), np.zeros(size)
+        columns = free.columns[key].ravel()
+        return sp.csr_array(free.program.region.A[:, columns]), free.program.q[columns]
