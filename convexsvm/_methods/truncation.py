@@ -71,8 +71,8 @@ class Truncation:
     def doubt_of_conflict(self, proof: Floats) -> str:
         """Whether these multipliers may add the rows up to 0 ≤ −1 for HHᵀ alone.
 
-        If they cancel at each point, the kernel plays no part. Otherwise a limit on ‖β‖ is up
-        against λᵀKλ, whose relative error must be within the share by which the proof holds.
+        If they cancel at each point, the kernel plays no part. Otherwise they rest on λᵀKλ and a
+        limit on ‖β‖, and the error of that product must be within the room that they have.
         """
         if self.dual or self.features.is_whole:
             return ""
@@ -82,9 +82,11 @@ class Truncation:
         pull = pulls @ self.features.H
         if self.features.is_truncated and (unread.T @ proof).any():
             return _LOST
-        terms = self.reduced.program.region.b * proof
-        room = -terms.sum() / np.abs(terms).sum()
-        return _LOST if self.form_error(pulls, pulls) > room * (pull @ pull) else ""
+        terms, error = self.reduced.program.region.b * proof, self.form_error(pulls, pulls)
+        room = -terms.sum()
+        if error * np.abs(terms).sum() <= room * (pull @ pull):
+            return ""
+        return "" if self._radius(proof) * np.sqrt(error) < room else _LOST
 
     def doubt_of_ray(self, start: Floats, direction: Floats) -> str:
         """Whether α may run away only because cᵀKc is 0 for HHᵀ and not for K."""
@@ -104,6 +106,15 @@ class Truncation:
     @cached_property
     def columns(self) -> Indices:
         return self.reduced.columns[self.key].ravel()
+
+    def _radius(self, proof: Floats) -> float:
+        """The limit on ‖β‖ that the rows without f prove on their own, or infinity."""
+        region = self.reduced.program.region
+        z = proof * (region.cones.shared(abs(self._read[0]).sum(axis=1)) == 0)
+        pull, sizes = region.A.T @ z, region.magnitudes.T @ np.abs(z)
+        on_others = np.delete(np.abs(pull) > _CANCELLED * sizes, self.columns).any()
+        length = np.linalg.norm(pull[self.columns])
+        return float(region.b @ z / length) if length and not on_others else np.inf
 
     def _pulls(self, z: Floats) -> Floats:
         """λ, the gradient of the Lagrangian in the values of f at the points."""
