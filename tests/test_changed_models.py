@@ -383,9 +383,9 @@ def test_stored_solutions_open_predict_and_verify():
 
 @pytest.mark.parametrize("kernel", [cs.Linear(), cs.RBF(0.5)])
 def test_at_a_huge_C_the_objective_is_that_of_the_returned_f(kernel):
-    problem = cs.SoftMargin(APART, Y, C=1e13, kernel=kernel)
+    problem = cs.SoftMargin(0.7 * APART + 3, Y, C=1e13, kernel=kernel)
     model = changed(problem, restated)
     solution = solved(model)
-    assert (problem.signs * solution.decision_function(APART)).min() >= 1
+    assert (problem.signs * solution.decision_function(problem.X)).min() > 1
     assert solution.objective == pytest.approx(cs.solve(problem).objective, rel=1e-11)
     assert cs.verify(model, solution).optimal

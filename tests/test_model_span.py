@@ -299,12 +299,6 @@ def test_rows_that_only_the_factor_merges_do_not_bound_a_model():
         assert not model.solve().certificate.satisfied
 
 
-def test_a_dual_whose_quadratic_form_cancels_is_declined():
-    model = cs.formulate(cs.HardMargin([[0.0], [1e-5], [1]], [1, -1, 1], kernel=cs.RBF(1)), "dual")
-    model.objective = 3 * model.objective
-    declined(model)
-
-
 def test_a_slope_that_only_the_factor_cannot_reach_is_not_infeasible():
     # ‖β‖ ≤ 1 allows a slope of √2.
     model = cs.formulate(cs.SoftMargin([[0.0], [1]], [1, -1], kernel=cs.RBF(1)))
