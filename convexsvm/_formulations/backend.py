@@ -24,6 +24,7 @@ from convexsvm._base.limits import Stop
 from convexsvm._base.process import in_child_process
 from convexsvm._base.threads import interruptibly
 from convexsvm._formulations.model import Model
+from convexsvm._formulations.trees import is_perspective, nodes
 
 T = TypeVar("T")
 
@@ -104,10 +105,12 @@ class _WithoutPowerCones(CLARABEL):
 
 def conic_data(problem: cp.Problem) -> tuple[dict[str, Any], Any, list[Any]]:
     """`get_problem_data` in Clarabel's layout, asked so that CVXPY has nothing to warn of."""
+    # CVXPY reduces the inside of a perspective for a solver that it looks up by name.
+    solver = "CLARABEL" if any(map(is_perspective, nodes(problem))) else _WithoutPowerCones()
     with np.errstate(all="ignore"):
         # By default CVXPY warns whenever an atom makes it fall back on this backend.
         return problem.get_problem_data(
-            _WithoutPowerCones(), ignore_dpp=True, canon_backend="SCIPY", solver_opts={}
+            solver, ignore_dpp=True, canon_backend="SCIPY", solver_opts={}
         )
 
 

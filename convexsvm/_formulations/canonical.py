@@ -15,7 +15,6 @@ from convexsvm._formulations.backend import conic_data
 from convexsvm._formulations.exponents import with_fine_exponents
 from convexsvm._formulations.model import Model
 from convexsvm._formulations.quadratic import is_convex_form, with_own_factors
-from convexsvm._formulations.trees import is_perspective, nodes
 from convexsvm._problems.program import Cones, Point, Program, Region
 
 _PLAIN_ATTRIBUTES = ("nonneg", "nonpos", "pos", "neg", "bounds")
@@ -88,7 +87,7 @@ def reduce(model: Model) -> Reduced:
     restated = with_own_factors(model.mapped(with_fine_exponents))
     problem = _convex_problem(restated)
     try:
-        data, chain, inverse = _conic_data(problem)
+        data, chain, inverse = conic_data(problem)
     except cp.SolverError:
         raise ValueError(f"The model is not among the {_COVERED} that can be certified.") from None
     program = _program(data, float(inverse[-1]["offset"]))
@@ -123,16 +122,6 @@ def reduce(model: Model) -> Reduced:
     blocks = [_positions(starts[c.id], (c.size,)) for c in stuffed.constraints if c.size]
     sense = 1.0 if isinstance(model.objective, cp.Minimize) else -1.0
     return Reduced(model, restated, program, sense, columns, rows, added, blocks)
-
-
-def _conic_data(problem: cp.Problem) -> Any:
-    if not any(map(is_perspective, nodes(problem))):
-        return conic_data(problem)
-    # CVXPY reduces the inside of a perspective for a solver that it looks up by name.
-    with np.errstate(all="ignore"):
-        return problem.get_problem_data(
-            "CLARABEL", ignore_dpp=True, canon_backend="SCIPY", solver_opts={}
-        )
 
 
 def _convex_problem(model: Model) -> cp.Problem:

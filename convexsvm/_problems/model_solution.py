@@ -30,7 +30,7 @@ class ModelSolution(Solution):
         For any other kernel, the weights in f(x) = Σᵢ dual_coef[i]·K(x, xᵢ) + intercept. If the
         model read f at rows that are not in X, each adds an entry at the end.
     intercept : float or None
-        The constant b. It is None, like the two above, if the model defines no function f.
+        The constant b. It is None if the model defines no function f to predict with.
     kernel : kernel or None
         The problem's kernel K. None for a `PenalizedASR`.
     classes : ndarray
