@@ -36,13 +36,9 @@ from convexsvm._problems.model_solution import ModelSolution
 from convexsvm._problems.nu import NuMargin, OneClass
 from convexsvm._problems.regression import EpsilonRegression, NuRegression
 from convexsvm._problems.scoring import PenalizedASR
-from convexsvm._problems.solutions import (
-    KernelSolution,
-    OneClassSolution,
-    RegressionSolution,
-    ScoringSolution,
-    Stage,
-)
+from convexsvm._problems.scoring_solution import ScoringSolution
+from convexsvm._problems.solution import Stage
+from convexsvm._problems.solutions import KernelSolution, OneClassSolution, RegressionSolution
 from convexsvm._solve import solve
 
 __version__ = "0.1.0"

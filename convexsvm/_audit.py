@@ -15,16 +15,17 @@ from convexsvm._base.arrays import Floats, Indices, Labels, dense
 from convexsvm._base.inputs import as_responses, as_vector
 from convexsvm._base.labels import as_labels
 from convexsvm._base.threads import single_threaded_blas
-from convexsvm._certificates.verify import as_tolerance, verify_machine
+from convexsvm._certificates.verify_machine import verify_machine
 from convexsvm._cluster.shards import fetched
 from convexsvm._estimators import pairs
-from convexsvm._estimators.inputs import paired_rows, training_rows
 from convexsvm._estimators.jobs import TrainingSet, headed
 from convexsvm._estimators.machine import KernelMachine
 from convexsvm._estimators.parameters import gamma_of, kernel_of, key_of, row_weights
+from convexsvm._estimators.rows import paired_rows, training_rows
 from convexsvm._estimators.svc import margin_problem
 from convexsvm._estimators.svccv import SVCCV
 from convexsvm._kernels.formulas import Kernel
+from convexsvm._methods.options import as_tolerance
 from convexsvm._problems.certificate import Certificate, worst_of
 from convexsvm._problems.data import KernelProblem
 from convexsvm._problems.nu import NuMargin, OneClass

@@ -10,17 +10,19 @@ import numpy as np
 from convexsvm._base.arrays import Floats
 from convexsvm._base.table import Table
 from convexsvm._base.threads import thread_count
-from convexsvm._certificates.verify import DEFAULT_TOL, check_problem, judge_for
+from convexsvm._certificates.verify_machine import judge_for
 from convexsvm._formulate import Formulation
 from convexsvm._kernels.formulas import RBF, Kernel, Linear
-from convexsvm._methods.cvxpy_stage import check_size
-from convexsvm._methods.options import as_max_size
+from convexsvm._methods.methods import CVXPY_METHODS, SMO_METHODS
+from convexsvm._methods.options import DEFAULT_TOL, as_max_size
 from convexsvm._problems.data import KernelProblem
 from convexsvm._problems.margin import SoftMargin
 from convexsvm._problems.model_solution import ModelSolution
 from convexsvm._problems.scoring import PenalizedASR
-from convexsvm._problems.solutions import KernelSolution, ScoringSolution
-from convexsvm._solve import CVXPY_METHODS, SMO_METHODS, checked_method, methods_for, solve
+from convexsvm._problems.scoring_solution import ScoringSolution
+from convexsvm._problems.solutions import KernelSolution
+from convexsvm._solve import solve
+from convexsvm._subjects import check_problem, methods_of
 
 Problem: TypeAlias = KernelProblem | PenalizedASR
 Entry: TypeAlias = Problem | Formulation
@@ -103,7 +105,7 @@ def compare(
             first = named[0][1]
             if isinstance(first, Formulation):
                 raise ValueError(f"methods has {method!r}, which applies to no problem here.")
-            checked_method(first, method)  # raises, and names the methods that apply
+            methods_of(first).checked(method)  # raises, and names the methods that apply
 
     if any(isinstance(item, KernelProblem) for _, item in named):
         _load_compiled_code()
@@ -153,7 +155,7 @@ def _plan(
     """The methods to run. What a default plan has to leave out is added to `notes`."""
     if isinstance(problem, Formulation):
         return [problem._form]
-    known = methods_for(problem)
+    known = methods_of(problem).names
     if wanted is not None:
         plan = [method for method in wanted if method in (*known, "auto")]
         if not plan:
@@ -161,7 +163,7 @@ def _plan(
         return plan
     known = tuple(method for method in known if method != "interior_point")
     try:
-        check_size(problem, max_size)
+        methods_of(problem).check_size(max_size)
     except ValueError as error:
         if set(known) <= set(CVXPY_METHODS):
             raise
@@ -178,7 +180,7 @@ def _plan(
 
 def _answers(entry: Entry, plan: list[str], options: dict[str, Any]) -> list[Answer]:
     if not isinstance(entry, Formulation):
-        methods = [checked_method(entry, method) for method in plan]  # what "auto" stands for
+        methods = [methods_of(entry).checked(method) for method in plan]  # what "auto" stands for
         return [solve(entry, method, **_options_for(method, options)) for method in methods]
     return [entry.solve(**{name: options[name] for name in _MODEL_OPTIONS if name in options})]
 

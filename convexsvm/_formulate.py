@@ -8,25 +8,21 @@ from typing import TYPE_CHECKING, Any
 from convexsvm._base.inputs import as_new_rows
 from convexsvm._base.threads import single_threaded_blas, thread_count
 from convexsvm._certificates.design import ScoringDesign
-from convexsvm._certificates.verify import (
-    DEFAULT_TOL,
-    SelfJudging,
-    as_tolerance,
-    check_problem,
-    judge_for,
-    verify,
-)
-from convexsvm._methods.cvxpy_stage import check_size, default_max_size
-from convexsvm._methods.options import Options, Run, as_max_size
+from convexsvm._certificates.verify import verify
+from convexsvm._certificates.verify_machine import judge_for
+from convexsvm._methods.advice import warn_if_short
+from convexsvm._methods.methods import CVXPY_METHODS
+from convexsvm._methods.options import DEFAULT_TOL, Options, Run, as_max_size, as_tolerance
 from convexsvm._methods.scoring import solve_by_regression
 from convexsvm._methods.stages import solve_by_cvxpy
 from convexsvm._problems.certificate import Certificate
 from convexsvm._problems.data import KernelProblem
 from convexsvm._problems.model_solution import ModelSolution
 from convexsvm._problems.scoring import PenalizedASR
-from convexsvm._problems.solutions import KernelSolution, ScoringSolution
-from convexsvm._solve import CVXPY_METHODS, methods_for, warn_if_short
+from convexsvm._problems.scoring_solution import ScoringSolution
+from convexsvm._problems.solutions import KernelSolution
 from convexsvm._solvers.sparse_scores import starting_scores
+from convexsvm._subjects import SelfJudging, check_problem, methods_of
 
 if TYPE_CHECKING:
     from convexsvm._formulations.features import Features
@@ -60,7 +56,7 @@ class Formulation(SelfJudging):
     ) -> None:
         from convexsvm._formulations.span import LastAnswer, with_readings
 
-        self._last, self._max_size = LastAnswer(), max_size or default_max_size(problem)
+        self._last, self._max_size = LastAnswer(), max_size or methods_of(problem).default_max_size
         if features is not None:
             model = with_readings(model, features, self._last)
         self._problem, self._form, self._model, self._features = problem, form, model, features
@@ -246,11 +242,11 @@ def formulate(
         If the problem is too large, or its kernel matrix is not positive semidefinite.
     """
     check_problem(problem)
-    forms = [name for name in methods_for(problem) if name in CVXPY_METHODS]
+    forms = [name for name in methods_of(problem).names if name in CVXPY_METHODS]
     if form not in forms:
         known = " or ".join(f'"{name}"' for name in forms)
         raise ValueError(f"form for a {type(problem).__name__} must be {known}, but is {form!r}.")
-    check_size(problem, max_size := as_max_size(max_size), as_given=True)
+    methods_of(problem).check_size(max_size := as_max_size(max_size), as_given=True)
 
     from convexsvm._formulations import driver, scoring_driver
     from convexsvm._formulations.features import Features

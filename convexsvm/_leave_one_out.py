@@ -9,14 +9,15 @@ from tqdm import tqdm
 
 from convexsvm._base.arrays import Floats, Indices, Mask
 from convexsvm._base.storage import Record
+from convexsvm._base.threads import single_threaded_blas
 from convexsvm._certificates.margin import MarginJudge
-from convexsvm._certificates.verify import DEFAULT_TOL, verify
-from convexsvm._methods.options import Options, Run
+from convexsvm._certificates.verify_machine import verify_machine
+from convexsvm._methods.machine_methods import MachineMethods, solve_machine
+from convexsvm._methods.options import DEFAULT_TOL, Options, Run
 from convexsvm._methods.path import require_convex
 from convexsvm._problems.certificate import worst_of
 from convexsvm._problems.margin import HardMargin, SoftMargin
 from convexsvm._problems.solutions import KernelSolution
-from convexsvm._solve import prepared_method, solve_machine
 
 # An α this far from both its bounds, as a share of the largest, is free and fixes the intercept.
 _CLEARLY_FREE = 1e-6
@@ -142,7 +143,9 @@ def _fit(
     problem: SoftMargin | HardMargin, start: KernelSolution | Floats | None, options: Options
 ) -> KernelSolution:
     """`solve` without its warning, which every refit would repeat."""
-    return solve_machine(problem, Run(prepared_method(problem, "auto", options), options), start)
+    return solve_machine(
+        problem, Run(MachineMethods(problem).prepared("auto", options), options), start
+    )
 
 
 def _check_solution(problem: SoftMargin | HardMargin, solution: KernelSolution) -> None:
@@ -153,7 +156,11 @@ def _check_solution(problem: SoftMargin | HardMargin, solution: KernelSolution) 
             f"solution is the answer to another problem: its alpha has shape "
             f"{solution.alpha.shape}, and this problem has {len(problem.y)} rows."
         )
-    if solution.certificate.satisfied and not (found := verify(problem, solution)).satisfied:
+    if not solution.certificate.satisfied:
+        return
+    with single_threaded_blas():
+        found = verify_machine(problem, solution, None, None, solution.certificate.tol)
+    if not found.satisfied:
         raise ValueError(f"solution is the answer to another problem. Here, {found.reason}")
 
 

@@ -15,13 +15,13 @@ from convexsvm._base.storage import Record
 from convexsvm._base.table import Table
 from convexsvm._base.threads import single_threaded_blas
 from convexsvm._certificates.margin import MarginJudge
-from convexsvm._certificates.verify import DEFAULT_TOL
 from convexsvm._cluster.shards import RemoteMatrix, not_by_blocks
-from convexsvm._methods.options import Options, Run
+from convexsvm._methods.advice import warn_if_short
+from convexsvm._methods.options import DEFAULT_TOL, Options, Run
 from convexsvm._methods.path import alpha_at, require_convex, solution_from, sure_length, trace
 from convexsvm._problems.margin import SoftMargin
-from convexsvm._problems.solutions import KernelSolution, Status
-from convexsvm._solve import warn_if_short
+from convexsvm._problems.solution import Status
+from convexsvm._problems.solutions import KernelSolution
 
 # A few matrices of rows² numbers, and α at about three breakpoints per row: some 1 GB at the peak.
 _MOST_ROWS = 3000

@@ -24,7 +24,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import convexsvm as cs
-from convexsvm._certificates.verify import judge_for
+from convexsvm._certificates.verify_machine import judge_for
 from convexsvm._kernels import devices
 from convexsvm._kernels.operator import KernelOperator
 from convexsvm._solvers import smo

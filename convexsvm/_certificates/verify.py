@@ -1,44 +1,21 @@
 """`verify`: the certificate of any answer."""
 
-from abc import ABC, abstractmethod
 from typing import Any
 
-import numpy as np
-
-from convexsvm._base.arrays import Floats, dense
-from convexsvm._base.inputs import as_matrix, as_number, as_vector
-from convexsvm._base.threads import single_threaded_blas, thread_count
-from convexsvm._certificates.design import ScoringDesign
-from convexsvm._certificates.judge import Judge
-from convexsvm._certificates.margin import MarginJudge
-from convexsvm._certificates.scoring import Scoring, certify_scoring
-from convexsvm._certificates.standard import StandardJudge
-from convexsvm._kernels.devices import Device
-from convexsvm._kernels.formulas import Linear
+from convexsvm._base.threads import single_threaded_blas
+from convexsvm._certificates.verify_machine import verify_machine
+from convexsvm._certificates.verify_scoring import verify_scoring
+from convexsvm._methods.options import DEFAULT_TOL, as_tolerance
 from convexsvm._problems.certificate import Certificate
 from convexsvm._problems.data import KernelProblem
-from convexsvm._problems.margin import BinaryProblem
 from convexsvm._problems.model_solution import ModelSolution
 from convexsvm._problems.nu import OneClass
 from convexsvm._problems.regression import RegressionProblem
 from convexsvm._problems.scoring import PenalizedASR
-from convexsvm._problems.solutions import (
-    KernelSolution,
-    OneClassSolution,
-    RegressionSolution,
-    ScoringSolution,
-    Solution,
-)
-from convexsvm._problems.standard import StandardProblem
-
-DEFAULT_TOL = 1e-8
-
-
-class SelfJudging(ABC):
-    """A `Formulation`, as this layer knows it."""
-
-    @abstractmethod
-    def _verify(self, alpha: Any, intercept: Any, coef: Any, tol: float | None) -> Certificate: ...
+from convexsvm._problems.scoring_solution import ScoringSolution
+from convexsvm._problems.solution import Solution
+from convexsvm._problems.solutions import OneClassSolution, RegressionSolution
+from convexsvm._subjects import SelfJudging, check_problem
 
 
 def verify(
@@ -106,100 +83,6 @@ def verify(
     if isinstance(problem, PenalizedASR):
         if intercept is not None:
             raise ValueError("A PenalizedASR has no intercept. Pass the scores, and coef by name.")
-        return _verify_scoring(problem, alpha, coef, tol)
+        return verify_scoring(problem, alpha, coef, tol)
     with single_threaded_blas():
         return verify_machine(problem, alpha, intercept, coef, tol)
-
-
-def check_problem(problem: Any) -> None:
-    if isinstance(problem, KernelProblem | PenalizedASR):
-        return
-    remedy = "State one from the data first, such as SoftMargin(X, y)."
-    if isinstance(problem, Solution):
-        remedy = "Pass the problem that this is the answer to."
-    elif hasattr(problem, "fit"):
-        remedy = "An estimator is solved by its fit(X, y), and judged by audit(estimator, X, y)."
-    raise ValueError(
-        "problem must be a HardMargin, SlackBudget, SoftMargin, NuMargin, EpsilonRegression, "
-        f"NuRegression, OneClass or PenalizedASR, but is of type {type(problem).__name__}. {remedy}"
-    )
-
-
-def as_tolerance(tol: Any) -> float:
-    # The relative gap of α = 0 is 1, so a tolerance of 1 or more could pass anything.
-    if as_number(tol, "tol", above=0) >= 1:
-        raise ValueError(f"tol is relative and must be below 1, but is {tol!r}.")
-    return float(tol)
-
-
-def judge_for(
-    problem: KernelProblem, tol: float, n_threads: int, device: Device | None = None
-) -> Judge:
-    kind = StandardJudge if isinstance(problem, StandardProblem) else MarginJudge
-    return kind(problem, tol, n_threads, problem._operator(n_threads, device))
-
-
-def as_alpha(values: Any, name: str, shape: tuple[int, ...]) -> Floats:
-    """Multipliers of the given shape. Two per row may come as their difference."""
-    if len(shape) == 1:
-        return as_vector(values, name, shape[0])
-    if np.ndim(values) != 2:
-        signed = as_vector(values, name, shape[0])
-        return np.maximum(np.column_stack([signed, -signed]), 0.0)
-    if np.shape(values) != shape:
-        raise ValueError(f"{name} must have shape {shape}, but has shape {np.shape(values)}.")
-    return dense(as_matrix(values, name))
-
-
-def verify_machine(
-    problem: KernelProblem,
-    alpha: Any,
-    intercept: Any,
-    coef: Any,
-    tol: float,
-    rho: float | None = None,
-) -> Certificate:
-    (n_rows, n_features), linear, slack = problem.X.shape, problem.kernel == Linear(), None
-    shape = (n_rows, 2) if isinstance(problem, RegressionProblem) else (n_rows,)
-    solution = alpha if isinstance(alpha, KernelSolution) else None
-    alpha = as_alpha(alpha if solution is None else solution.alpha, "alpha", shape)
-    if solution is not None:
-        intercept, slack, rho = solution.intercept, solution.slack, solution.rho
-        coef = solution.coef if linear else None
-        if isinstance(problem, BinaryProblem):
-            # Its f is built from its own labels. Under the opposite label, that is a negative α.
-            alpha = np.where(solution.dual_coef * problem.signs < 0, -np.abs(alpha), alpha)
-    if intercept is not None:
-        intercept = float(as_vector(np.ravel(intercept), "intercept", 1, "classifier")[0])
-    if coef is not None:
-        if not linear:
-            raise ValueError(f"coef applies only to the linear kernel, not to {problem.kernel}.")
-        coef = as_vector(np.ravel(dense(coef)), "coef", n_features, "feature")
-    judge = judge_for(problem, tol, thread_count(None))
-    return judge.assess(alpha, intercept, coef, slack=slack, rho=rho, to_store=False).certificate
-
-
-def _verify_scoring(problem: PenalizedASR, scores: Any, coef: Any, tol: float) -> Certificate:
-    n_scores, eigenvalues = problem._n_scores, None
-    if isinstance(scores, ScoringSolution):
-        scores, coef, eigenvalues = scores.scores, scores.coef, scores.eigenvalues
-    scores = _of_shape(scores, "scores", len(problem.classes), "class", n_scores)
-    if eigenvalues is not None:
-        eigenvalues = as_vector(eigenvalues, "eigenvalues", n_scores, "score")
-    if coef is None and problem.l1 > 0:
-        raise ValueError("With l1 the scores alone do not give the answer. Pass coef as well.")
-    design = ScoringDesign(problem)
-    if coef is None:
-        coef = design.solve(design.R @ scores)
-    else:
-        coef = _of_shape(coef, "coef", problem.X.shape[1], "feature", n_scores)
-    return certify_scoring(design, Scoring(scores, coef, eigenvalues), tol)
-
-
-def _of_shape(values: Any, name: str, n_rows: int, one_per: str, n_scores: int) -> Floats:
-    if np.shape(values) != (n_rows, n_scores):
-        raise ValueError(
-            f"{name} must have a row per {one_per} and a column per score, so shape "
-            f"{(n_rows, n_scores)}, but has shape {np.shape(values)}."
-        )
-    return dense(as_matrix(values, name))

@@ -12,7 +12,6 @@ from convexsvm._base.arrays import Floats, Labels, Matrix, dense
 from convexsvm._base.inputs import as_matrix
 from convexsvm._certificates.design import ScoringDesign
 from convexsvm._certificates.scoring import certify_scores_only
-from convexsvm._certificates.verify import DEFAULT_TOL
 from convexsvm._estimators.discriminant import Discriminant
 from convexsvm._estimators.inputs import class_labels, for_scikit_learn
 from convexsvm._estimators.regressors import (
@@ -27,6 +26,7 @@ from convexsvm._estimators.regressors import (
     weight_arguments,
 )
 from convexsvm._estimators.variates import RIDGE, fit_quadratic, variates_of
+from convexsvm._methods.options import DEFAULT_TOL
 from convexsvm._problems.scoring import MAX_DENSE_ENTRIES, PenalizedASR
 from convexsvm._solvers.eigen import SEPARATED, score_signs
 

@@ -19,11 +19,11 @@ from convexsvm._kernels.formulas import Linear
 from convexsvm._kernels.prediction import BATCH_ENTRIES, expansions
 from convexsvm._kernels.stored import StoredOperator
 from convexsvm._methods.each_C import at_C, solve_for_each_C
+from convexsvm._methods.machine_methods import MachineMethods, solve_machine
 from convexsvm._methods.options import Options, Run
 from convexsvm._problems.certificate import Certificate
 from convexsvm._problems.margin import SoftMargin
 from convexsvm._problems.solutions import KernelSolution
-from convexsvm._solve import prepared_method, solve_machine
 
 # Scoring holds about this many arrays with an entry for each C, held-out row and pair of classes.
 _ARRAYS_IN_SCORING = 4
@@ -131,7 +131,7 @@ class _Fold:
         self, problem: SoftMargin, rows: Indices, limits: Limits
     ) -> Iterator[KernelSolution]:
         options, Cs, stored = self._options, self._search.Cs, self._stored
-        method = prepared_method(problem, "auto", options)
+        method = MachineMethods(problem).prepared("auto", options)
 
         def new_run() -> Run:
             return Run(method, options, limits.branch(options.max_iter, ""))

@@ -10,22 +10,16 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, validate_data
 
 from convexsvm._base.arrays import Floats, Labels, Matrix
-from convexsvm._base.columns import check_same_columns, column_names
 from convexsvm._base.inputs import (
     as_matrix,
     as_responses,
-    as_symmetric,
-    check_magnitude,
     checked_matrix,
     computed,
     is_dask,
 )
 from convexsvm._base.labels import as_labels
 from convexsvm._base.missing import check_none_hidden, check_unmasked, first_missing
-from convexsvm._cluster.intake import is_remote, taken_together, with_names
-from convexsvm._cluster.shards import not_by_blocks
 from convexsvm._estimators.base import warn_the_user
-from convexsvm._estimators.parameters import takes_gram
 
 
 def validated_rows(estimator: Any, X: Any, *, reset: bool, keep_float32: bool = False) -> Matrix:
@@ -66,38 +60,6 @@ def check_no_overflow(results: Floats) -> None:
             f"Row {np.nonzero(~np.isfinite(results))[0][0]} of X lies so far from the training "
             "data that the fit overflows float64 there. Check its values."
         )
-
-
-def paired_rows(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
-    """A kernel machine's data, with a Dask X on its workers and the rest from the same run."""
-    if is_remote(X) and takes_gram(estimator):
-        raise not_by_blocks("A precomputed kernel")
-    return taken_together(X, y, sample_weight)
-
-
-def training_rows(estimator: Any, X: Any, *, record: bool = True) -> Matrix:
-    """A kernel machine's X, with every check that its problems would make, so that they borrow it.
-
-    A Dask X has been through `paired_rows`. `record` sets the estimator's `n_features_in_` and
-    `feature_names_in_`.
-    """
-    # The type of a Gram matrix tells the check of its definiteness how precise it is.
-    gram = takes_gram(estimator)
-    if not record:
-        fitted_names = tuple(getattr(estimator, "feature_names_in_", ()))
-        check_same_columns(column_names(X), fitted_names, order_only=True)
-    if is_remote(X):
-        if record:  # The workers have checked the values, so a row of zeros can stand in.
-            stand_in = sp.csr_array(X[:1].shape)
-            validated_rows(estimator, with_names(stand_in, X.columns), reset=True)
-    elif record:
-        X = validated_rows(estimator, X, reset=True, keep_float32=gram)
-    else:
-        X = as_matrix(X, "X", keep_float32=gram, copy=False)
-    if gram:
-        return as_symmetric(X, "X, the precomputed Gram matrix,", X.shape[0], "training row")
-    check_magnitude(X)
-    return X
 
 
 def training_labels(estimator: Any, X: Matrix, y: Any) -> Labels:

@@ -17,13 +17,13 @@ from convexsvm._estimators.spread import can_spread, shared_cache, side_by_side
 from convexsvm._kernels.device_rows import DeviceRows
 from convexsvm._kernels.devices import Device
 from convexsvm._kernels.formulas import Custom, Kernel, Linear, Precomputed
-from convexsvm._methods.cvxpy_stage import check_size
+from convexsvm._methods.machine_methods import MachineMethods, solve_machine
+from convexsvm._methods.methods import CVXPY_METHODS
 from convexsvm._methods.options import Options, Run
 from convexsvm._problems.certificate import Certificate, worst_of
 from convexsvm._problems.data import Borrowed, KernelProblem
 from convexsvm._problems.nu import NuMargin
 from convexsvm._problems.solutions import KernelSolution, OneClassSolution
-from convexsvm._solve import CVXPY_METHODS, prepared_method, solve_machine
 
 # Problems of up to this many rows run side by side, one to a thread. A larger one keeps all
 # threads busy by itself, and could not be abandoned quickly at a Ctrl-C.
@@ -174,13 +174,13 @@ def _shared_out(
 def _solved(job: Job, problem: KernelProblem, method: str, options: Options, limits: Limits) -> Fit:
     if method in CVXPY_METHODS and not is_remote(problem.X):
         try:
-            check_size(problem, None)
+            MachineMethods(problem).check_size(None)
         except ValueError:  # which advises `max_size`, an argument that estimators do not have
             raise ValueError(
                 f"A problem of {len(job.rows):,} rows is too large for CVXPY, and so for "
                 f'method="{method}". Use method="auto", which is much faster.'
             ) from None
-    run = Run(prepared_method(problem, method, options), options, limits)
+    run = Run(MachineMethods(problem).prepared(method, options), options, limits)
     return Fit.of(job, problem, solve_machine(problem, run, job.warm_alpha))
 
 

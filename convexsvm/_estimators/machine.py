@@ -16,16 +16,18 @@ from convexsvm._base.threads import thread_count
 from convexsvm._cluster.intake import by_blocks, is_remote
 from convexsvm._cluster.shards import fetched
 from convexsvm._estimators.base import Estimator, warn_the_user
-from convexsvm._estimators.inputs import training_rows, validated_rows
+from convexsvm._estimators.inputs import validated_rows
 from convexsvm._estimators.jobs import Fit, Job, TrainingSet, solve_jobs, worst_fit
 from convexsvm._estimators.parameters import check_kernel, gamma_of, kernel_of, takes_gram
+from convexsvm._estimators.rows import training_rows
 from convexsvm._kernels.devices import available_device
 from convexsvm._kernels.formulas import Linear
 from convexsvm._kernels.prediction import expansions, linear_values
+from convexsvm._methods.advice import advice_for
+from convexsvm._methods.methods import CVXPY_METHODS
 from convexsvm._methods.options import Options
 from convexsvm._problems.certificate import Certificate
 from convexsvm._problems.data import KernelProblem
-from convexsvm._solve import CVXPY_METHODS, advice_for
 
 
 class KernelMachine(Estimator):

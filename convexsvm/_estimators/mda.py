@@ -9,10 +9,10 @@ from sklearn.utils import check_random_state
 from convexsvm._base.arrays import Floats, Labels
 from convexsvm._base.inputs import as_count, as_number
 from convexsvm._certificates.mixture import MixtureData
-from convexsvm._certificates.verify import as_tolerance
 from convexsvm._estimators.discriminant import Discriminant, in_class_order, penalized_design
 from convexsvm._estimators.mda_starts import Starts, given_start, kmeans_starts
 from convexsvm._estimators.variates import RIDGE, Variates, with_ridge
+from convexsvm._methods.options import as_tolerance
 from convexsvm._problems.scoring import PenalizedASR
 from convexsvm._solvers.em import Separated, fit_mixture
 

@@ -8,9 +8,9 @@ from sklearn.base import OutlierMixin
 from convexsvm._base.arrays import Floats, Labels
 from convexsvm._estimators.base import warn_the_user
 from convexsvm._estimators.docstrings import with_shared_text
-from convexsvm._estimators.inputs import paired_rows
 from convexsvm._estimators.machine import SingleMachine
 from convexsvm._estimators.parameters import row_weights
+from convexsvm._estimators.rows import paired_rows
 from convexsvm._problems.nu import OneClass
 
 

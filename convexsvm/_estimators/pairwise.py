@@ -11,10 +11,11 @@ from convexsvm._base.inputs import check_flag
 from convexsvm._cluster.intake import by_blocks
 from convexsvm._estimators import pairs
 from convexsvm._estimators.docstrings import with_shared_text
-from convexsvm._estimators.inputs import paired_rows, training_labels
+from convexsvm._estimators.inputs import training_labels
 from convexsvm._estimators.jobs import Fit, Job
 from convexsvm._estimators.machine import KernelMachine
 from convexsvm._estimators.parameters import class_factors, row_weights
+from convexsvm._estimators.rows import paired_rows
 from convexsvm._estimators.score import ScoreByBlocks
 from convexsvm._methods.options import Options
 

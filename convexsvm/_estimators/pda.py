@@ -9,9 +9,9 @@ from convexsvm._base.inputs import as_number
 from convexsvm._certificates.design import ScoringDesign
 from convexsvm._estimators.discriminant import Discriminant, penalized_design
 from convexsvm._estimators.variates import Variates, fit_quadratic, solve_design
-from convexsvm._methods.cvxpy_stage import check_size
+from convexsvm._methods.scoring_methods import ScoringMethods
 from convexsvm._problems.scoring import PenalizedASR
-from convexsvm._problems.solutions import ScoringSolution
+from convexsvm._problems.scoring_solution import ScoringSolution
 
 
 class PDA(Discriminant):
@@ -160,7 +160,7 @@ class PDA(Discriminant):
 def _check_size(problem: PenalizedASR) -> None:
     """CVXPY's limit, with a remedy that `PDA` has."""
     try:
-        check_size(problem, None)
+        ScoringMethods(problem).check_size(None)
     except ValueError:
         remedy = "Select fewer features first" if problem.l1 > 0 else 'Use method="eigen"'
         raise ValueError(

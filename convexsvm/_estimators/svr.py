@@ -6,9 +6,10 @@ from sklearn.base import RegressorMixin
 
 from convexsvm._base.arrays import Floats
 from convexsvm._estimators.docstrings import with_shared_text
-from convexsvm._estimators.inputs import paired_rows, training_responses
+from convexsvm._estimators.inputs import training_responses
 from convexsvm._estimators.machine import SingleMachine
 from convexsvm._estimators.parameters import row_weights
+from convexsvm._estimators.rows import paired_rows
 from convexsvm._estimators.score import ScoreByBlocks
 from convexsvm._problems.regression import EpsilonRegression, NuRegression, RegressionProblem
 

@@ -6,11 +6,10 @@ import numpy as np
 
 from convexsvm._base.arrays import EPS, Floats
 from convexsvm._certificates.design import ScoringDesign
-from convexsvm._certificates.verify import DEFAULT_TOL
-from convexsvm._methods.options import Options, Run
+from convexsvm._methods.options import DEFAULT_TOL, Options, Run
 from convexsvm._methods.scoring import solve_scoring
 from convexsvm._problems.scoring import PenalizedASR
-from convexsvm._problems.solutions import ScoringSolution
+from convexsvm._problems.scoring_solution import ScoringSolution
 from convexsvm._solvers.eigen import SEPARATED, count_variates
 
 # The share of each column's variance that is added to it when, in some direction, the classes have

@@ -16,9 +16,8 @@ from convexsvm._certificates.judge import Judge
 from convexsvm._formulations import margin, standard
 from convexsvm._formulations.backend import Report, Settings, guarded, run
 from convexsvm._formulations.data import MachineData
-from convexsvm._formulations.features import kernel_factor
 from convexsvm._formulations.model import Model
-from convexsvm._kernels.definiteness import describe_indefinite, is_semidefinite
+from convexsvm._kernels.definiteness import describe_indefinite, factor, is_semidefinite
 from convexsvm._kernels.inner_product import LinearOperator
 from convexsvm._problems.data import KernelProblem
 from convexsvm._problems.margin import BinaryProblem, HardMargin, SlackBudget, SoftMargin
@@ -82,7 +81,7 @@ def solve_scaled(judge: Judge, form: str, settings: Settings) -> tuple[Answer | 
         if problem._free_origin:
             H -= H.mean(axis=0)
     else:
-        H, linear = kernel_factor(judge), False  # not centred, which would fill in its triangle
+        H, linear = _kernel_factor(judge), False  # not centred, which would fill in its triangle
     length = float(np.sqrt(squared_norms(H - H.mean(axis=0)).mean())) or 1.0
     data = _data(problem, H / length)
     weight = float(data.w.mean())
@@ -138,3 +137,12 @@ def _data(problem: KernelProblem, H: Matrix) -> MachineData:
     rows, names = problem._present, ("C", "budget", "nu", "epsilon")
     constants = {name: getattr(problem, name, math.nan) for name in names}
     return MachineData(H, y[rows], problem._weights[rows], **constants)
+
+
+def _kernel_factor(judge: Judge) -> Floats:
+    """H on the rows of positive weight. A kernel that had to be checked gets a shifted origin."""
+    problem, rows = judge.problem, judge.problem._present
+    shifted = problem._free_origin and not problem.kernel._psd_by_construction
+    H = factor(judge.operator[rows], len(rows), shifted=shifted)
+    assert H is not None  # the rank was not limited
+    return H

@@ -28,13 +28,6 @@ from convexsvm._kernels.operator import KernelOperator
 _FACTOR_ALLOWANCES = 8
 
 
-def kernel_factor(judge: Judge) -> Floats:
-    """H on the rows of positive weight. A kernel that had to be checked gets a shifted origin."""
-    problem = judge.problem
-    shifted = problem._free_origin and not problem.kernel._psd_by_construction
-    return _factor(judge.operator[problem._present], shifted)
-
-
 @dataclass(frozen=True, eq=False)
 class Features:
     """The span of h(x) at some points, which are the rows `places` of `table`.

@@ -16,7 +16,6 @@ from convexsvm._base.arrays import Floats
 from convexsvm._certificates.program import Mismatch
 from convexsvm._certificates.units import judging_units, shares
 from convexsvm._certificates.verdict import Finding, worst_finding
-from convexsvm._certificates.verify import DEFAULT_TOL
 from convexsvm._formulations.canonical import Reduced, is_cone
 from convexsvm._formulations.evaluation import (
     NOISE,
@@ -28,6 +27,7 @@ from convexsvm._formulations.evaluation import (
     is_equality,
 )
 from convexsvm._formulations.exponents import exponent_error
+from convexsvm._methods.options import DEFAULT_TOL
 from convexsvm._problems.program import Point
 
 _OBJECTIVE = "the objective"

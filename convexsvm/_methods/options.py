@@ -9,11 +9,11 @@ from typing import Any
 from convexsvm._base.inputs import as_count, as_number, check_flag
 from convexsvm._base.limits import Limits, Stop
 from convexsvm._base.threads import thread_count
-from convexsvm._certificates.verify import as_tolerance
 from convexsvm._kernels.devices import Device, required_device
 from convexsvm._problems.certificate import Certificate
-from convexsvm._problems.solutions import Stage, Status
+from convexsvm._problems.solution import Stage, Status
 
+DEFAULT_TOL = 1e-8
 DEFAULT_CACHE_SIZE = 1000  # MB
 _UNLIMITED = (None, math.inf)
 
@@ -109,3 +109,10 @@ def status_of(certificate: Certificate, stop: Stop, at_precision_limit: bool) ->
     if stop == "converged" or stop == "stalled":
         return "precision_limit" if at_precision_limit else "stalled"
     return stop
+
+
+def as_tolerance(tol: Any) -> float:
+    # The relative gap of α = 0 is 1, so a tolerance of 1 or more could pass anything.
+    if as_number(tol, "tol", above=0) >= 1:
+        raise ValueError(f"tol is relative and must be below 1, but is {tol!r}.")
+    return float(tol)

@@ -9,11 +9,10 @@ from convexsvm._base.arrays import Floats
 from convexsvm._base.limits import Stop
 from convexsvm._certificates import rays
 from convexsvm._certificates.program import ProgramJudge
-from convexsvm._certificates.verify import DEFAULT_TOL
 from convexsvm._formulations.canonical import Reduced
 from convexsvm._formulations.program import solve_program
 from convexsvm._methods.cvxpy_stage import solver_name, solver_settings
-from convexsvm._methods.options import Run
+from convexsvm._methods.options import DEFAULT_TOL, Run
 from convexsvm._problems.certificate import CONDITIONS, Certificate
 from convexsvm._problems.errors import InfeasibleError
 from convexsvm._problems.program import Point, Program

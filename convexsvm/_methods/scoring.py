@@ -17,7 +17,7 @@ from convexsvm._certificates.scoring import Scoring, at_precision_limit, certify
 from convexsvm._methods.cvxpy_stage import solver_name, solver_settings
 from convexsvm._methods.options import Run, status_of
 from convexsvm._problems.certificate import Certificate
-from convexsvm._problems.solutions import ScoringSolution
+from convexsvm._problems.scoring_solution import ScoringSolution
 from convexsvm._solvers.eigen import optimal_scores, regress_indicators
 from convexsvm._solvers.sparse_scores import SparseScoring, starting_scores
 

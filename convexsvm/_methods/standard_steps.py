@@ -11,7 +11,7 @@ from convexsvm._base.arrays import Floats
 from convexsvm._certificates.judge import Assessment
 from convexsvm._certificates.kkt import ROUNDINGS
 from convexsvm._certificates.standard import StandardJudge
-from convexsvm._certificates.verify import as_alpha
+from convexsvm._certificates.verify_machine import as_alpha
 from convexsvm._methods.feasibility import check_nu
 from convexsvm._methods.options import Run
 from convexsvm._methods.steps import Outcome, Steps

@@ -1,25 +1,22 @@
-"""What every problem shares, and what every problem with a kernel shares."""
+"""What every problem with a kernel shares."""
 
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from convexsvm._base.arrays import Floats, Indices, Matrix
-from convexsvm._base.columns import Names, attach_names, attached_names, column_names
+from convexsvm._base.arrays import Indices, Matrix
 from convexsvm._base.inputs import (
     LARGEST_VALUE,
-    as_matrix,
     as_number,
     as_symmetric,
-    as_weights,
     check_magnitude,
     check_scale,
     is_dask,
 )
 from convexsvm._base.lazy import cached_property
-from convexsvm._base.storage import Record
+from convexsvm._base.problem import DataProblem
 from convexsvm._cluster.intake import as_rows, is_remote, taken_together
 from convexsvm._cluster.shards import fetched, not_by_blocks
 from convexsvm._kernels.cluster_linear import operator_on
@@ -38,49 +35,6 @@ class Borrowed:
     """An X that an estimator has checked, for a problem that lives no longer than its fit."""
 
     X: Matrix
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class DataProblem(Record):
-    """Validated, read-only copies of X and the weights. A row of weight 0 is as if absent."""
-
-    X: Any
-    _: KW_ONLY
-    sample_weight: Any = None
-    _column_names: Names = field(init=False)
-
-    def __post_init__(self) -> None:
-        X, names = self._checked_X(), attached_names(self.X) or column_names(self.X)
-        if X.shape[0] == 0:
-            raise ValueError("X has no rows.")
-        self._set(X=X, _column_names=names)
-        if self.sample_weight is not None:
-            self._set(sample_weight=as_weights(self.sample_weight, X.shape[0]))
-
-    def _set(self, **values: Any) -> None:
-        super()._set(**values)
-        if "_column_names" in values:  # here, so that a problem from a pickle has them too
-            attach_names(self.X, self._column_names)
-
-    def _checked_X(self) -> Matrix:
-        return as_matrix(self.X, "X")
-
-    @cached_property
-    def _weights(self) -> Floats:
-        return np.ones(self.X.shape[0]) if self.sample_weight is None else self.sample_weight
-
-    @cached_property
-    def _present(self) -> Indices:
-        """The rows of positive weight."""
-        return np.flatnonzero(self._weights)
-
-    def __repr__(self) -> str:
-        shown = [f"{self.X.shape[0]} x {self.X.shape[1]}"]
-        for name in (f.name for f in reversed(fields(self)) if f.kw_only and f.init):
-            value = getattr(self, name)
-            if value is not None:
-                shown.append(f"{name}={'...' if isinstance(value, np.ndarray) else repr(value)}")
-        return f"{type(self).__name__}({', '.join(shown)})"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -8,8 +8,8 @@ from convexsvm._base.arrays import Floats
 from convexsvm._base.inputs import as_number
 from convexsvm._base.labels import first_labels
 from convexsvm._base.lazy import cached_property
+from convexsvm._base.problem import LabelledProblem
 from convexsvm._problems.data import KernelProblem
-from convexsvm._problems.labelled import LabelledProblem
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

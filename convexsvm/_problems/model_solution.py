@@ -8,7 +8,8 @@ import numpy as np
 from convexsvm._base.arrays import Floats, Labels, Matrix
 from convexsvm._base.inputs import as_new_rows
 from convexsvm._kernels.formulas import Kernel
-from convexsvm._problems.solutions import Solution, expanded
+from convexsvm._problems.solution import Solution
+from convexsvm._problems.solutions import expanded
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

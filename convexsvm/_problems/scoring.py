@@ -9,9 +9,9 @@ import numpy as np
 from convexsvm._base.arrays import EPS, Floats, Indices
 from convexsvm._base.inputs import as_count, as_number, as_symmetric, check_magnitude, check_scale
 from convexsvm._base.lazy import cached_property
+from convexsvm._base.problem import LabelledProblem
 from convexsvm._base.threads import interruptibly
 from convexsvm._kernels.definiteness import rounding_allowance
-from convexsvm._problems.labelled import LabelledProblem
 
 # Optimal scoring factors a dense matrix: this many entries are 1.6 GB.
 MAX_DENSE_ENTRIES = 200_000_000

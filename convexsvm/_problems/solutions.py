@@ -1,24 +1,18 @@
-"""The answers that `solve` returns."""
+"""The answers to the kernel machines."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from convexsvm._base.arrays import Floats, Indices, Labels, Matrix, dense, spans
-from convexsvm._base.columns import Names
+from convexsvm._base.arrays import Floats, Indices, Labels, Matrix
 from convexsvm._base.inputs import as_new_rows
-from convexsvm._base.storage import Record
 from convexsvm._base.table import Table
 from convexsvm._base.threads import thread_count
 from convexsvm._cluster.intake import by_blocks
 from convexsvm._kernels.formulas import Kernel
-from convexsvm._kernels.prediction import BATCH_ENTRIES, expansions, linear_values
-from convexsvm._problems.certificate import Certificate
-
-Status: TypeAlias = Literal[
-    "optimal", "stationary", "iteration_limit", "time_limit", "stalled", "precision_limit"
-]
+from convexsvm._kernels.prediction import expansions, linear_values
+from convexsvm._problems.solution import Solution
 
 
 def expanded(kernel: Kernel, rows: Matrix, vectors: Matrix | None, dual_coef: Floats) -> Floats:
@@ -29,44 +23,6 @@ def expanded(kernel: Kernel, rows: Matrix, vectors: Matrix | None, dual_coef: Fl
     for batch, _, part in parts:
         values[batch] = part[:, 0]
     return values
-
-
-@dataclass(frozen=True)
-class Stage(Record):
-    """One stage of a solve.
-
-    Attributes
-    ----------
-    name : str
-        What ran, such as "osqp", "smo" or "finish".
-    steps : int
-        Its iterations, pair updates or pivots.
-    seconds : float
-        Its time, with that of its certificate.
-    gap : float
-        The relative duality gap that it left.
-    """
-
-    name: str
-    steps: int
-    seconds: float
-    gap: float
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Solution(Record):
-    status: Status
-    certificate: Certificate
-    method: str
-    stages: tuple[Stage, ...]
-    classes: Labels
-    _column_names: Names
-
-    def __repr__(self) -> str:
-        return (
-            f"{type(self).__name__}(status={self.status!r}, method={self.method!r}, "
-            f"objective={self.certificate.primal_objective:.10g}, gap={self.certificate.gap:.1e})"
-        )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -381,60 +337,3 @@ class OneClassSolution(KernelSolution):
             "residual": self._residuals,
         }
         return Table(columns, {"residual": ".1e"})
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ScoringSolution(Solution):
-    """The answer to a `PenalizedASR`.
-
-    Attributes
-    ----------
-    scores : ndarray of shape (classes, L)
-        Θ. In each column, the last score that is not 0 is positive.
-    coef : ndarray of shape (features, L)
-        β. Where it is not unique, the shortest.
-    eigenvalues : ndarray of shape (L,)
-        The L largest, falling. The objective is L less their sum. With `l1` there is no
-        eigenproblem, and each is 1 less its own score's part of the objective.
-    mean : ndarray of shape (features,)
-        The weighted mean of X.
-    classes : ndarray of shape (classes,)
-        The labels, in the order of the rows of `scores`.
-    status : str
-        "optimal", "stationary", "iteration_limit", "time_limit", "stalled" or "precision_limit".
-    certificate : Certificate
-        What was measured on this answer, and what that proves.
-    method : str
-        The method that found it.
-    stages : tuple of Stage
-        The work that it took, in order.
-    """
-
-    scores: Floats
-    coef: Floats
-    eigenvalues: Floats
-    mean: Floats
-
-    @property
-    def objective(self) -> float:
-        """The primal objective of this answer, as its certificate measured it."""
-        return self.certificate.primal_objective
-
-    def fitted_scores(self, X: Any) -> Floats:
-        """The regression's scores for new rows.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (new rows, features)
-            The rows, not centred.
-
-        Returns
-        -------
-        ndarray of shape (new rows, L)
-            (x − mean)ᵀβ.
-        """
-        rows = as_new_rows(X, len(self.mean), self._column_names)
-        values = np.empty((rows.shape[0], self.coef.shape[1]))
-        for batch in spans(len(values), BATCH_ENTRIES // rows.shape[1]):
-            values[batch] = (dense(rows[batch]) - self.mean) @ self.coef
-        return values

@@ -13,12 +13,13 @@ from hypothesis.errors import NoSuchExample
 
 from convexsvm._base.inputs import as_count
 from convexsvm._certificates.judge import AT_PRECISION
-from convexsvm._certificates.verify import as_tolerance, verify
+from convexsvm._certificates.verify import verify
 from convexsvm._kernels.formulas import RBF, Linear, Precomputed
+from convexsvm._methods.machine_methods import solve_quietly
+from convexsvm._methods.options import as_tolerance
 from convexsvm._problems.certificate import Certificate
 from convexsvm._problems.margin import SoftMargin
 from convexsvm._problems.solutions import KernelSolution
-from convexsvm._solve import solve_quietly
 from convexsvm.testing._source import name_of, source_of
 from convexsvm.testing._strategies import soft_margin_problems
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from convexsvm._base.arrays import Floats
 from convexsvm._base.storage import Record
 from convexsvm._certificates.margin import MarginJudge
-from convexsvm._certificates.verify import DEFAULT_TOL
 from convexsvm._kernels.formulas import Kernel, Linear, Precomputed
+from convexsvm._methods.options import DEFAULT_TOL
 from convexsvm._methods.path import require_convex
 from convexsvm._problems.margin import SoftMargin
 from convexsvm.testing._source import noted

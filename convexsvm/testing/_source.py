@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from hypothesis import note
 
+from convexsvm._base.problem import DataProblem
 from convexsvm._kernels.formulas import Custom, Kernel
-from convexsvm._problems.data import DataProblem
 
 Problem = TypeVar("Problem", bound=DataProblem)
 

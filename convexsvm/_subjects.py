@@ -1,0 +1,37 @@
+"""What the entry points accept as a problem, and whose methods solve it."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from convexsvm._methods.machine_methods import MachineMethods
+from convexsvm._methods.methods import Methods
+from convexsvm._methods.scoring_methods import ScoringMethods
+from convexsvm._problems.certificate import Certificate
+from convexsvm._problems.data import KernelProblem
+from convexsvm._problems.scoring import PenalizedASR
+from convexsvm._problems.solution import Solution
+
+
+class SelfJudging(ABC):
+    """A `Formulation`, as this layer knows it."""
+
+    @abstractmethod
+    def _verify(self, alpha: Any, intercept: Any, coef: Any, tol: float | None) -> Certificate: ...
+
+
+def check_problem(problem: Any) -> None:
+    if isinstance(problem, KernelProblem | PenalizedASR):
+        return
+    remedy = "State one from the data first, such as SoftMargin(X, y)."
+    if isinstance(problem, Solution):
+        remedy = "Pass the problem that this is the answer to."
+    elif hasattr(problem, "fit"):
+        remedy = "An estimator is solved by its fit(X, y), and judged by audit(estimator, X, y)."
+    raise ValueError(
+        "problem must be a HardMargin, SlackBudget, SoftMargin, NuMargin, EpsilonRegression, "
+        f"NuRegression, OneClass or PenalizedASR, but is of type {type(problem).__name__}. {remedy}"
+    )
+
+
+def methods_of(problem: KernelProblem | PenalizedASR) -> Methods:
+    return ScoringMethods(problem) if isinstance(problem, PenalizedASR) else MachineMethods(problem)
