@@ -11,35 +11,39 @@ import importlib as _importlib
 import typing as _typing
 
 from convexsvm import datasets, penalties
-from convexsvm._audit import audit
 from convexsvm._base.public import publish as _publish
 from convexsvm._base.table import Table
-from convexsvm._certificates.verify import verify
 from convexsvm._compare import Comparison, compare
-from convexsvm._estimators.additive_splines import AdditiveSplines
-from convexsvm._estimators.fda import FDA
-from convexsvm._estimators.mars import MARS
-from convexsvm._estimators.mda import MDA
-from convexsvm._estimators.one_class import OneClassSVM
-from convexsvm._estimators.pda import PDA
-from convexsvm._estimators.svc import SVC, NuSVC
-from convexsvm._estimators.svccv import SVCCV
-from convexsvm._estimators.svr import SVR, NuSVR
+from convexsvm._discriminants.estimators.fda import FDA
+from convexsvm._discriminants.estimators.mda import MDA
+from convexsvm._discriminants.estimators.pda import PDA
+from convexsvm._discriminants.problem import PenalizedASR
+from convexsvm._discriminants.solution import ScoringSolution
+from convexsvm._discriminants.splines.additive_splines import AdditiveSplines
+from convexsvm._discriminants.splines.mars import MARS
 from convexsvm._formulate import Formulation, formulate
 from convexsvm._kernels.formulas import RBF, Custom, Linear, Polynomial, Precomputed, Tanh
-from convexsvm._leave_one_out import LeaveOneOut, leave_one_out
-from convexsvm._path import SolutionPath, path
-from convexsvm._problems.certificate import Certificate
-from convexsvm._problems.errors import InfeasibleError, NotSeparableError
-from convexsvm._problems.margin import HardMargin, SlackBudget, SoftMargin
-from convexsvm._problems.model_solution import ModelSolution
-from convexsvm._problems.nu import NuMargin, OneClass
-from convexsvm._problems.regression import EpsilonRegression, NuRegression
-from convexsvm._problems.scoring import PenalizedASR
-from convexsvm._problems.scoring_solution import ScoringSolution
-from convexsvm._problems.solution import Stage
-from convexsvm._problems.solutions import KernelSolution, OneClassSolution, RegressionSolution
+from convexsvm._machines.estimators.audit import audit
+from convexsvm._machines.estimators.one_class import OneClassSVM
+from convexsvm._machines.estimators.svc import SVC, NuSVC
+from convexsvm._machines.estimators.svccv import SVCCV
+from convexsvm._machines.estimators.svr import SVR, NuSVR
+from convexsvm._machines.leave_one_out import LeaveOneOut, leave_one_out
+from convexsvm._machines.path import SolutionPath, path
+from convexsvm._machines.problems.margin import HardMargin, SlackBudget, SoftMargin
+from convexsvm._machines.problems.nu import NuMargin, OneClass
+from convexsvm._machines.problems.regression import EpsilonRegression, NuRegression
+from convexsvm._machines.problems.solutions import (
+    KernelSolution,
+    OneClassSolution,
+    RegressionSolution,
+)
+from convexsvm._modeling.solution import ModelSolution
+from convexsvm._results.certificate import Certificate
+from convexsvm._results.errors import InfeasibleError, NotSeparableError
+from convexsvm._results.solution import Stage
 from convexsvm._solve import solve
+from convexsvm._verify import verify
 
 __version__ = "0.1.0"
 

@@ -10,17 +10,17 @@ import numpy as np
 from convexsvm._base.arrays import Floats
 from convexsvm._base.table import Table
 from convexsvm._base.threads import thread_count
-from convexsvm._certificates.verify_machine import judge_for
+from convexsvm._conic.methods import CVXPY_METHODS, SMO_METHODS
+from convexsvm._discriminants.problem import PenalizedASR
+from convexsvm._discriminants.solution import ScoringSolution
 from convexsvm._formulate import Formulation
 from convexsvm._kernels.formulas import RBF, Kernel, Linear
-from convexsvm._methods.methods import CVXPY_METHODS, SMO_METHODS
-from convexsvm._methods.options import DEFAULT_TOL, as_max_size
-from convexsvm._problems.data import KernelProblem
-from convexsvm._problems.margin import SoftMargin
-from convexsvm._problems.model_solution import ModelSolution
-from convexsvm._problems.scoring import PenalizedASR
-from convexsvm._problems.scoring_solution import ScoringSolution
-from convexsvm._problems.solutions import KernelSolution
+from convexsvm._machines.certificate.verify import judge_for
+from convexsvm._machines.problems.kernel_problem import KernelProblem
+from convexsvm._machines.problems.margin import SoftMargin
+from convexsvm._machines.problems.solutions import KernelSolution
+from convexsvm._modeling.solution import ModelSolution
+from convexsvm._results.options import DEFAULT_TOL, as_max_size
 from convexsvm._solve import solve
 from convexsvm._subjects import check_problem, methods_of
 

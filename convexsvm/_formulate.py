@@ -7,27 +7,27 @@ from typing import TYPE_CHECKING, Any
 
 from convexsvm._base.inputs import as_new_rows
 from convexsvm._base.threads import single_threaded_blas, thread_count
-from convexsvm._certificates.design import ScoringDesign
-from convexsvm._certificates.verify import verify
-from convexsvm._certificates.verify_machine import judge_for
-from convexsvm._methods.advice import warn_if_short
-from convexsvm._methods.methods import CVXPY_METHODS
-from convexsvm._methods.options import DEFAULT_TOL, Options, Run, as_max_size, as_tolerance
-from convexsvm._methods.scoring import solve_by_regression
-from convexsvm._methods.stages import solve_by_cvxpy
-from convexsvm._problems.certificate import Certificate
-from convexsvm._problems.data import KernelProblem
-from convexsvm._problems.model_solution import ModelSolution
-from convexsvm._problems.scoring import PenalizedASR
-from convexsvm._problems.scoring_solution import ScoringSolution
-from convexsvm._problems.solutions import KernelSolution
-from convexsvm._solvers.sparse_scores import starting_scores
+from convexsvm._conic.methods import CVXPY_METHODS
+from convexsvm._discriminants.design import ScoringDesign
+from convexsvm._discriminants.pipeline import solve_by_regression
+from convexsvm._discriminants.problem import PenalizedASR
+from convexsvm._discriminants.solution import ScoringSolution
+from convexsvm._discriminants.solvers.sparse_scores import starting_scores
+from convexsvm._machines.certificate.verify import judge_for
+from convexsvm._machines.pipeline.stages import solve_by_cvxpy
+from convexsvm._machines.problems.kernel_problem import KernelProblem
+from convexsvm._machines.problems.solutions import KernelSolution
+from convexsvm._modeling.solution import ModelSolution
+from convexsvm._results.advice import warn_if_short
+from convexsvm._results.certificate import Certificate
+from convexsvm._results.options import DEFAULT_TOL, Options, Run, as_max_size, as_tolerance
 from convexsvm._subjects import SelfJudging, check_problem, methods_of
+from convexsvm._verify import verify
 
 if TYPE_CHECKING:
-    from convexsvm._formulations.features import Features
-    from convexsvm._formulations.model import Model
-    from convexsvm._methods.changed_model import ChangedModel
+    from convexsvm._conic.model import Model
+    from convexsvm._modeling.changed_model import ChangedModel
+    from convexsvm._modeling.features import Features
 
 
 class Formulation(SelfJudging):
@@ -54,7 +54,7 @@ class Formulation(SelfJudging):
         features: "Features | None" = None,
         max_size: int | None = None,
     ) -> None:
-        from convexsvm._formulations.span import LastAnswer, with_readings
+        from convexsvm._modeling.span import LastAnswer, with_readings
 
         self._last, self._max_size = LastAnswer(), max_size or methods_of(problem).default_max_size
         if features is not None:
@@ -89,7 +89,7 @@ class Formulation(SelfJudging):
                 'f is an expression only in the "primal" and "max_margin" forms of a problem '
                 "with a kernel. In the dual, the intercept is a multiplier and not a variable."
             )
-        from convexsvm._formulations.span import Reading
+        from convexsvm._modeling.span import Reading
 
         problem, variables = self._problem, self._model.variables
         rows = as_new_rows(X, problem.X.shape[1], problem._column_names).copy()
@@ -138,7 +138,8 @@ class Formulation(SelfJudging):
         sklearn.exceptions.ConvergenceWarning
             If the answer does not satisfy its certificate.
         """
-        from convexsvm._formulations import driver, scoring_driver
+        from convexsvm._discriminants.formulation import driver as scoring_driver
+        from convexsvm._machines.formulations import driver
 
         options = Options.checked(
             tol=tol, finish=finish, solver=solver, max_iter=max_iter, time_limit=time_limit
@@ -182,9 +183,9 @@ class Formulation(SelfJudging):
         return set(map(id, now)) != set(map(id, made))
 
     def _changed(self) -> "ChangedModel":
-        from convexsvm._formulations.canonical import checked_model
-        from convexsvm._formulations.span import spanned
-        from convexsvm._methods.changed_model import ChangedModel
+        from convexsvm._conic.reduction.canonical import checked_model
+        from convexsvm._modeling.changed_model import ChangedModel
+        from convexsvm._modeling.span import spanned
 
         stated, span = checked_model(self.objective, self.variables, self.constraints), None
         if self._features is not None:
@@ -208,7 +209,7 @@ class Formulation(SelfJudging):
             tol = as_tolerance(alpha.certificate.tol if tol is None else tol)
             changed = self._changed()
             if self._features is not None and not changed.has_the_span_of(alpha):
-                from convexsvm._formulations.span import within
+                from convexsvm._modeling.span import within
 
                 coef, why = self._model.variables["coef"], "the solution has no other rows"
                 changed = replace(
@@ -248,8 +249,9 @@ def formulate(
         raise ValueError(f"form for a {type(problem).__name__} must be {known}, but is {form!r}.")
     methods_of(problem).check_size(max_size := as_max_size(max_size), as_given=True)
 
-    from convexsvm._formulations import driver, scoring_driver
-    from convexsvm._formulations.features import Features
+    from convexsvm._discriminants.formulation import driver as scoring_driver
+    from convexsvm._machines.formulations import driver
+    from convexsvm._modeling.features import Features
 
     if isinstance(problem, PenalizedASR):
         design = ScoringDesign(problem)

@@ -2,16 +2,16 @@
 
 from typing import Any, overload
 
-from convexsvm._certificates.design import ScoringDesign
-from convexsvm._methods.advice import warn_if_short
-from convexsvm._methods.machine_methods import solve_machine
-from convexsvm._methods.methods import CVXPY_METHODS, SMO_METHODS
-from convexsvm._methods.options import DEFAULT_CACHE_SIZE, DEFAULT_TOL, Options, Run
-from convexsvm._methods.scoring import solve_scoring
-from convexsvm._problems.data import KernelProblem
-from convexsvm._problems.scoring import PenalizedASR
-from convexsvm._problems.scoring_solution import ScoringSolution
-from convexsvm._problems.solutions import KernelSolution
+from convexsvm._conic.methods import CVXPY_METHODS, SMO_METHODS
+from convexsvm._discriminants.design import ScoringDesign
+from convexsvm._discriminants.pipeline import solve_scoring
+from convexsvm._discriminants.problem import PenalizedASR
+from convexsvm._discriminants.solution import ScoringSolution
+from convexsvm._machines.pipeline.methods import solve_machine
+from convexsvm._machines.problems.kernel_problem import KernelProblem
+from convexsvm._machines.problems.solutions import KernelSolution
+from convexsvm._results.advice import warn_if_short
+from convexsvm._results.options import DEFAULT_CACHE_SIZE, DEFAULT_TOL, Options, Run
 from convexsvm._subjects import SelfJudging, check_problem, methods_of
 
 

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from convexsvm._methods.machine_methods import MachineMethods
-from convexsvm._methods.methods import Methods
-from convexsvm._methods.scoring_methods import ScoringMethods
-from convexsvm._problems.certificate import Certificate
-from convexsvm._problems.data import KernelProblem
-from convexsvm._problems.scoring import PenalizedASR
-from convexsvm._problems.solution import Solution
+from convexsvm._conic.methods import Methods
+from convexsvm._discriminants.methods import ScoringMethods
+from convexsvm._discriminants.problem import PenalizedASR
+from convexsvm._machines.pipeline.methods import MachineMethods
+from convexsvm._machines.problems.kernel_problem import KernelProblem
+from convexsvm._results.certificate import Certificate
+from convexsvm._results.solution import Solution
 
 
 class SelfJudging(ABC):

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from convexsvm._base.arrays import Floats, Matrix
 from convexsvm._base.inputs import as_count
-from convexsvm._problems.scoring import MAX_DENSE_ENTRIES
+from convexsvm._discriminants.problem import MAX_DENSE_ENTRIES
 
 __all__ = ["difference", "laplacian"]
 

@@ -17,8 +17,8 @@ import cvxpy as cp
 from convexsvm._base.inputs import as_number
 from convexsvm._formulate import Formulation, formulate
 from convexsvm._kernels.formulas import Linear
-from convexsvm._problems.margin import SoftMargin
-from convexsvm._problems.nu import OneClass
+from convexsvm._machines.problems.margin import SoftMargin
+from convexsvm._machines.problems.nu import OneClass
 
 __all__ = [
     "binomial_deviance",

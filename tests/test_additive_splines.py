@@ -8,7 +8,7 @@ from scipy.interpolate import make_smoothing_spline
 from scipy.optimize import brentq
 
 import convexsvm as cs
-from convexsvm._solvers import bruto
+from convexsvm._discriminants.splines import bruto
 
 
 def additive(rows=400, seed=0):

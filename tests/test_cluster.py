@@ -26,8 +26,9 @@ from sklearn.model_selection import GridSearchCV
 
 import convexsvm as cs
 from convexsvm._base.limits import Limits
-from convexsvm._cluster import shards
-from convexsvm._kernels import cluster, devices
+from convexsvm._kernels.dask import operator as cluster
+from convexsvm._kernels.dask import shards
+from convexsvm._kernels.gpu import devices
 
 distributed = pytest.importorskip("distributed", reason="needs the extra `dask`")
 dask = pytest.importorskip("dask")

@@ -73,7 +73,7 @@ def test_a_full_disk_breaks_no_call_and_revives_no_old_code(writer, imported, mo
 # Between them these reach every compiled loop, in float32 and float64.
 FITS = """
 import numpy as np, scipy.sparse as sp, convexsvm as cs
-from convexsvm._solvers import smo
+from convexsvm._machines.solvers.smo import rounds as smo
 
 random = np.random.default_rng(0)
 X, y = random.normal(size=(40, 60)), np.arange(40) % 2

@@ -72,7 +72,7 @@ def test_a_forked_child_fits_after_its_parent(alone):
 
 
 def threads_that_fit(monkeypatch):
-    from convexsvm._solvers import smo
+    from convexsvm._machines.solvers.smo import rounds as smo
 
     seen, step = set(), smo.take_pair_steps
 

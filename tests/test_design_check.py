@@ -8,8 +8,8 @@ import scipy.linalg
 import scipy.sparse as sp
 
 import convexsvm as cs
-from convexsvm._certificates import design as design_module
-from convexsvm._certificates.design import ScoringDesign
+from convexsvm._discriminants import design as design_module
+from convexsvm._discriminants.design import ScoringDesign
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

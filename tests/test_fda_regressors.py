@@ -28,7 +28,7 @@ from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import convexsvm as cs
-from convexsvm._certificates.scoring import certify_scores_only
+from convexsvm._discriminants.certificate.scoring import certify_scores_only
 
 X, Y = load_wine(return_X_y=True)
 X = scale(X)

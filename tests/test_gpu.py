@@ -24,10 +24,10 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import convexsvm as cs
-from convexsvm._certificates.verify_machine import judge_for
-from convexsvm._kernels import devices
+from convexsvm._kernels.gpu import devices
 from convexsvm._kernels.operator import KernelOperator
-from convexsvm._solvers import smo
+from convexsvm._machines.certificate.verify import judge_for
+from convexsvm._machines.solvers.smo import rounds as smo
 
 TILE = 2**13
 FORMULAS = [
@@ -328,7 +328,7 @@ def test_a_stored_model_opens_and_predicts_without_a_gpu(device, monkeypatch, ki
 
 def hide_cupy(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    monkeypatch.delitem(sys.modules, "convexsvm._kernels.cuda", raising=False)
+    monkeypatch.delitem(sys.modules, "convexsvm._kernels.gpu.cuda", raising=False)
 
 
 def test_without_cupy_the_error_gives_the_install_command(monkeypatch):
@@ -349,7 +349,7 @@ def test_with_cupy_but_no_card_a_fit_says_so_and_a_prediction_uses_the_cpu(monke
     cupy.cuda = types.SimpleNamespace(runtime=types.SimpleNamespace(getDeviceCount=no_card))
     # A copy of the table of modules, so that nothing built on this CuPy outlives the test.
     with mock.patch.dict(sys.modules, cupy=cupy, cupyx=cupy):
-        sys.modules.pop("convexsvm._kernels.cuda", None)
+        sys.modules.pop("convexsvm._kernels.gpu.cuda", None)
         X, y = blobs()
         with pytest.raises(RuntimeError, match=r"needs an NVIDIA GPU.*cudaErrorNoDevice"):
             cs.SVC(device="cuda").fit(X, y)

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import convexsvm as cs
 from convexsvm._base.limits import Limits
-from convexsvm._solvers import normal_equations
+from convexsvm._machines.solvers.interior import normal_equations
 
 METHOD = "interior_point"
 

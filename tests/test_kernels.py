@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import convexsvm as cs
+from convexsvm._kernels.cpu.rbf import RBFOperator, ThinRBFOperator
 from convexsvm._kernels.exact import exact_dot, exact_row_sum
-from convexsvm._kernels.rbf import RBFOperator, ThinRBFOperator
 
 FORMULAS = [
     (cs.Linear(), lambda A, B: A @ B.T),

@@ -13,7 +13,8 @@ from census import print_counts
 from large_cases import KINDS, large_case
 from large_census import FAULTS, judged
 
-from convexsvm._solvers import interior, smo
+from convexsvm._machines.solvers.interior import newton as interior
+from convexsvm._machines.solvers.smo import rounds as smo
 
 SOUND = [
     "certified",

@@ -10,8 +10,8 @@ from exact import fractions, gram_times
 
 import convexsvm as cs
 from convexsvm._base.arrays import EPS
-from convexsvm._certificates.expansion import RunningProduct, _squared_norm
-from convexsvm._certificates.verify_machine import judge_for
+from convexsvm._machines.certificate.expansion import RunningProduct, _squared_norm
+from convexsvm._machines.certificate.verify import judge_for
 
 X = np.array([[-2.0, 1], [-1, -1], [0, 2], [1, 0], [2, 1], [1, -2]])
 Y, W = np.array([-1, -1, -1, 1, 1, 1]), np.array([1, 2, 0.5, 3, 1, 0.25])

@@ -8,9 +8,9 @@ from scipy.linalg import orth
 from sklearn.datasets import make_friedman1
 
 import convexsvm as cs
-from convexsvm._solvers.hinges import Candidates, knot_spacing
-from convexsvm._solvers.mars import evaluate, grow, prune
-from convexsvm._solvers.regression_rows import RegressionRows
+from convexsvm._discriminants.splines.hinges import Candidates, knot_spacing
+from convexsvm._discriminants.splines.mars_search import evaluate, grow, prune
+from convexsvm._discriminants.splines.regression_rows import RegressionRows
 
 
 def weighted_rows(seed):

@@ -12,8 +12,8 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
 import convexsvm as cs
-from convexsvm._certificates.design import ScoringDesign
-from convexsvm._certificates.mixture import Assessment, Mixture, MixtureData
+from convexsvm._discriminants.certificate.mixture import Assessment, Mixture, MixtureData
+from convexsvm._discriminants.design import ScoringDesign
 
 RNG = np.random.default_rng(0)
 Y, SUBCLASS = np.arange(120) % 2, np.arange(120) // 2 % 2
@@ -149,7 +149,7 @@ def test_extrapolation_reaches_what_plain_em_reaches_far_later(monkeypatch):
     A, y = cs.datasets.Waveform().sample(300, random_state=2)
     model = cs.MDA(2, n_init=1, random_state=0)
     fast, rounds = model.fit(A, y).predict_proba(A), model.n_iter_
-    monkeypatch.setattr("convexsvm._solvers.em._PLAIN_ROUNDS", 10**6)
+    monkeypatch.setattr("convexsvm._discriminants.solvers.em._PLAIN_ROUNDS", 10**6)
     assert_allclose(model.set_params(max_iter=10**4).fit(A, y).predict_proba(A), fast, atol=1e-4)
     assert model.n_iter_ - 50 > 4 * (rounds - 50) > 0  # a later round costs four steps
 

@@ -7,8 +7,8 @@ from sample_data import blobs
 from scipy.spatial.distance import cdist
 
 import convexsvm as cs
-from convexsvm._certificates.expansion import RunningProduct
-from convexsvm._solvers import smo
+from convexsvm._machines.certificate.expansion import RunningProduct
+from convexsvm._machines.solvers.smo import rounds as smo
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def test_float32_steps_reach_a_float64_tolerance(features, scale, precisions):
 
 
 def test_steps_turn_to_float64_when_the_quick_values_mislead(precisions, monkeypatch):
-    from convexsvm._kernels import rbf
+    from convexsvm._kernels.cpu import rbf
 
     faithful = rbf._float32_entries
     monkeypatch.setattr(rbf, "_float32_entries", lambda *arguments: faithful(*arguments) / 2)

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from test_changed_models import SOFT, changed, solved
 
 import convexsvm as cs
-from convexsvm._formulations import canonical
+from convexsvm._conic.reduction import canonical
 
 # With β = (0, t) and t ≤ 2 the objective is t²/2 + 100·(2 − t), so t is as large as it may be.
 PAIR = cs.SoftMargin([[0, 0], [0, 1]], [0, 1], C=100)

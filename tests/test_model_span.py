@@ -17,7 +17,7 @@ from test_changed_models import changed, minus_distance, restated, solved
 from test_spot_check import scale_gamma
 
 import convexsvm as cs
-from convexsvm._formulations.features import Features
+from convexsvm._modeling.features import Features
 
 X, Y = blobs(rows=8)
 SIGNS = 2.0 * Y - 1

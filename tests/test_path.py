@@ -24,7 +24,7 @@ from sample_data import binary, blobs, reference
 from sklearn.exceptions import ConvergenceWarning
 
 import convexsvm as cs
-from convexsvm._solvers.homotopy import Homotopy
+from convexsvm._machines.solvers.path.homotopy import Homotopy
 
 LINE = cs.SoftMargin([[-3], [-1], [1], [3]], ["a", "a", "b", "b"])
 

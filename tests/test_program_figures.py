@@ -8,9 +8,9 @@ import pytest
 import scipy.sparse as sp
 
 from convexsvm._base.arrays import EPS
-from convexsvm._certificates.program import ProgramJudge
-from convexsvm._certificates.rays import is_falling_ray, proof_of_infeasibility
-from convexsvm._problems.program import Cones, Point, Program, Region
+from convexsvm._conic.certificate.judge import ProgramJudge
+from convexsvm._conic.certificate.rays import is_falling_ray, proof_of_infeasibility
+from convexsvm._conic.program import Cones, Point, Program, Region
 
 
 def program(curvature, q, G, h, cones=None, constant=0.0):

@@ -8,9 +8,9 @@ import scipy.linalg
 
 import convexsvm as cs
 from convexsvm._base.arrays import EPS
-from convexsvm._certificates.design import ScoringDesign
-from convexsvm._certificates.mixture import Assessment, Mixture, MixtureData
-from convexsvm._certificates.scoring import at_precision_limit, certify_scores_only
+from convexsvm._discriminants.certificate.mixture import Assessment, Mixture, MixtureData
+from convexsvm._discriminants.certificate.scoring import at_precision_limit, certify_scores_only
+from convexsvm._discriminants.design import ScoringDesign
 
 # Orthonormal columns of mean 0 on 8 rows. The first three depend only on the class.
 COLUMNS, Y = scipy.linalg.hadamard(8)[:, 1:].astype(float), np.arange(8) % 4

@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import convexsvm as cs
 from convexsvm._base import threads
-from convexsvm._formulations import backend
+from convexsvm._conic import backend
 
 X, Y = blobs(30)
 PROBLEM = cs.SoftMargin(X, Y)

@@ -13,8 +13,9 @@ from sklearn.datasets import load_svmlight_file
 from sklearn.svm import SVC
 
 import convexsvm as cs
-from convexsvm._solvers import finish, smo
-from convexsvm._solvers.row_cache import RowCache
+from convexsvm._machines.solvers.finish import windows as finish
+from convexsvm._machines.solvers.smo import rounds as smo
+from convexsvm._machines.solvers.smo.row_cache import RowCache
 
 
 def pair_violation(problem, alpha, gram):

@@ -13,8 +13,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 
 import convexsvm as cs
-from convexsvm._certificates import plain_kernel
-from convexsvm._kernels import formulas, inner_product, rbf, supplied
+from convexsvm._kernels import formulas, supplied
+from convexsvm._kernels.cpu import inner_product, rbf
+from convexsvm._machines.certificate import plain_kernel
 
 X, y = blobs(60)
 REAL = np.sin(X[:, 0]) + X[:, 1]

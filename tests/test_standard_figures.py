@@ -9,7 +9,7 @@ from exact import exact_standard_objectives
 
 import convexsvm as cs
 from convexsvm._base.arrays import EPS
-from convexsvm._certificates.verify_machine import judge_for
+from convexsvm._machines.certificate.verify import judge_for
 
 X = np.array([[-2.0, 1], [-1, -1], [0, 2], [1, 0], [2, 1], [1, -2]])
 SIGNS, REAL = np.array([-1, -1, -1, 1, 1, 1]), np.array([0.3, -1, 2, 0.5, 4, -2])

@@ -22,8 +22,8 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSpli
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import convexsvm as cs
-from convexsvm._estimators import scheduling
-from convexsvm._kernels.stored import StoredOperator
+from convexsvm._kernels.cpu.stored import StoredOperator
+from convexsvm._machines.estimators import scheduling
 
 IRIS = load_iris(return_X_y=True)
 CS, GAMMAS = [10.0, 0.1, 1.0], [0.5, 0.05]

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import convexsvm as cs
-from convexsvm._certificates.overlap import proves_overlap
-from convexsvm._certificates.verdict import certify, ratio, relative, worst_finding
-from convexsvm._problems.certificate import CONDITIONS, worst_of
+from convexsvm._machines.certificate.overlap import proves_overlap
+from convexsvm._results.certificate import CONDITIONS, worst_of
+from convexsvm._results.verdict import certify, ratio, relative, worst_finding
 
 X, Y = [[0], [1], [3], [4]], [0, 0, 1, 1]
 SOFT, TUBE = cs.SoftMargin(X, Y), cs.EpsilonRegression(X, [0, 1, 3, 4], epsilon=1)

@@ -11,8 +11,7 @@ from convexsvm._base.arrays import Floats, Indices, Matrix, dense
 from convexsvm._base.inputs import as_count, as_matrix, as_number, check_flag
 from convexsvm._base.storage import Record
 from convexsvm._base.threads import thread_count
-from convexsvm._kernels.devices import Device
-from convexsvm._kernels.inner_product import (
+from convexsvm._kernels.cpu.inner_product import (
     InnerProductOperator,
     LinearOperator,
     PolynomialOperator,
@@ -20,14 +19,15 @@ from convexsvm._kernels.inner_product import (
     central_point,
     linear_centre,
 )
-from convexsvm._kernels.on_device import (
+from convexsvm._kernels.cpu.rbf import rbf_operator
+from convexsvm._kernels.gpu.devices import Device
+from convexsvm._kernels.gpu.operator import (
     DeviceLinearOperator,
     DevicePolynomialOperator,
     DeviceRBFOperator,
     DeviceTanhOperator,
 )
 from convexsvm._kernels.operator import KernelOperator
-from convexsvm._kernels.rbf import rbf_operator
 from convexsvm._kernels.supplied import FunctionOperator, GramOperator
 
 

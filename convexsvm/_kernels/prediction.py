@@ -6,10 +6,10 @@ import numpy as np
 
 from convexsvm._base.arrays import Floats, Indices, Matrix, spans
 from convexsvm._base.threads import single_threaded_blas
-from convexsvm._kernels.devices import Device
+from convexsvm._kernels.cpu.inner_product import centred
 from convexsvm._kernels.exact import exact_dot
 from convexsvm._kernels.formulas import Kernel, Precomputed
-from convexsvm._kernels.inner_product import centred
+from convexsvm._kernels.gpu.devices import Device
 
 # New rows are centred, and perhaps made dense, in batches of this many entries (128 MB).
 BATCH_ENTRIES = 2**24

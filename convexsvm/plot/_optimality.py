@@ -7,18 +7,18 @@ from matplotlib.axes import Axes
 
 from convexsvm._base.arrays import Floats
 from convexsvm._base.threads import thread_count
-from convexsvm._certificates.judge import Assessment
-from convexsvm._certificates.verify import verify
-from convexsvm._certificates.verify_machine import as_alpha, judge_for
 from convexsvm._kernels.formulas import Linear
-from convexsvm._methods.machine_methods import solve_quietly
-from convexsvm._problems.data import KernelProblem
-from convexsvm._problems.margin import BinaryProblem, MarginProblem, allows_no_slack
-from convexsvm._problems.model_solution import ModelSolution
-from convexsvm._problems.nu import NuMargin, OneClass
-from convexsvm._problems.regression import RegressionProblem
-from convexsvm._problems.solutions import KernelSolution
+from convexsvm._machines.certificate.judge import Assessment
+from convexsvm._machines.certificate.verify import as_alpha, judge_for
+from convexsvm._machines.pipeline.methods import solve_quietly
+from convexsvm._machines.problems.kernel_problem import KernelProblem
+from convexsvm._machines.problems.margin import BinaryProblem, MarginProblem, allows_no_slack
+from convexsvm._machines.problems.nu import NuMargin, OneClass
+from convexsvm._machines.problems.regression import RegressionProblem
+from convexsvm._machines.problems.solutions import KernelSolution
+from convexsvm._modeling.solution import ModelSolution
 from convexsvm._solve import solve
+from convexsvm._verify import verify
 from convexsvm.plot._style import COLOURS, GUIDE, axes, groups, legend, require, style_of
 
 # The solver is stopped at about this many step counts, evenly spread in their logarithm.

@@ -10,14 +10,14 @@ from scipy.spatial import ConvexHull
 from convexsvm._base.arrays import Floats, dense
 from convexsvm._base.columns import text_only
 from convexsvm._base.inputs import as_vector
-from convexsvm._cluster.shards import RemoteMatrix, not_by_blocks
+from convexsvm._kernels.dask.shards import RemoteMatrix, not_by_blocks
 from convexsvm._kernels.formulas import Precomputed
-from convexsvm._problems.data import KernelProblem
-from convexsvm._problems.errors import NotSeparableError
-from convexsvm._problems.margin import BinaryProblem, MarginProblem
-from convexsvm._problems.model_solution import ModelSolution
-from convexsvm._problems.nu import NuMargin, OneClass
-from convexsvm._problems.solutions import KernelSolution
+from convexsvm._machines.problems.kernel_problem import KernelProblem
+from convexsvm._machines.problems.margin import BinaryProblem, MarginProblem
+from convexsvm._machines.problems.nu import NuMargin, OneClass
+from convexsvm._machines.problems.solutions import KernelSolution
+from convexsvm._modeling.solution import ModelSolution
+from convexsvm._results.errors import NotSeparableError
 from convexsvm.plot._style import COLOURS, axes, groups, legend, positions, require, style_of
 
 # f is drawn from a lattice with this many points a side, which reaches this share past the data.

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 
 from convexsvm._base.arrays import Mask
 from convexsvm._base.inputs import as_count
-from convexsvm._problems.data import KernelProblem
-from convexsvm._problems.margin import BinaryProblem
+from convexsvm._machines.problems.kernel_problem import KernelProblem
+from convexsvm._machines.problems.margin import BinaryProblem
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")

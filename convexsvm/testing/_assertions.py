@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from convexsvm._certificates.verify import verify
-from convexsvm._problems.data import KernelProblem
-from convexsvm._problems.scoring import PenalizedASR
+from convexsvm._discriminants.problem import PenalizedASR
+from convexsvm._machines.problems.kernel_problem import KernelProblem
+from convexsvm._verify import verify
 
 
 def assert_optimal(

@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 from hypothesis.errors import NoSuchExample
 
 from convexsvm._base.inputs import as_count
-from convexsvm._certificates.judge import AT_PRECISION
-from convexsvm._certificates.verify import verify
 from convexsvm._kernels.formulas import RBF, Linear, Precomputed
-from convexsvm._methods.machine_methods import solve_quietly
-from convexsvm._methods.options import as_tolerance
-from convexsvm._problems.certificate import Certificate
-from convexsvm._problems.margin import SoftMargin
-from convexsvm._problems.solutions import KernelSolution
+from convexsvm._machines.certificate.judge import AT_PRECISION
+from convexsvm._machines.pipeline.methods import solve_quietly
+from convexsvm._machines.problems.margin import SoftMargin
+from convexsvm._machines.problems.solutions import KernelSolution
+from convexsvm._results.certificate import Certificate
+from convexsvm._results.options import as_tolerance
+from convexsvm._verify import verify
 from convexsvm.testing._source import name_of, source_of
 from convexsvm.testing._strategies import soft_margin_problems
 

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 from convexsvm._base.arrays import Floats
 from convexsvm._base.storage import Record
-from convexsvm._certificates.margin import MarginJudge
 from convexsvm._kernels.formulas import Kernel, Linear, Precomputed
-from convexsvm._methods.options import DEFAULT_TOL
-from convexsvm._methods.path import require_convex
-from convexsvm._problems.margin import SoftMargin
+from convexsvm._machines.certificate.margin import MarginJudge
+from convexsvm._machines.pipeline.path import require_convex
+from convexsvm._machines.problems.margin import SoftMargin
+from convexsvm._results.options import DEFAULT_TOL
 from convexsvm.testing._source import noted
 from convexsvm.testing._strategies import Shape
 from convexsvm.testing._tables import WEIGHTS, Table, Tables, some

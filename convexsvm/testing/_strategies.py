@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from convexsvm._base.arrays import Floats
 from convexsvm._base.inputs import as_count
+from convexsvm._discriminants.problem import PenalizedASR
 from convexsvm._kernels.formulas import Kernel
-from convexsvm._problems.margin import HardMargin, SlackBudget, SoftMargin
-from convexsvm._problems.nu import NuMargin, OneClass
-from convexsvm._problems.regression import EpsilonRegression, NuRegression
-from convexsvm._problems.scoring import PenalizedASR
+from convexsvm._machines.problems.margin import HardMargin, SlackBudget, SoftMargin
+from convexsvm._machines.problems.nu import NuMargin, OneClass
+from convexsvm._machines.problems.regression import EpsilonRegression, NuRegression
 from convexsvm.testing._source import noted
 from convexsvm.testing._tables import FAR, OFFSETS, Table, Tables, drawn, powers
 

@@ -1,1 +1,0 @@
-"""Certificates, which need only a problem and a candidate answer."""

@@ -1,0 +1,194 @@
+"""Running a CVXPY model: solver settings, limits and Ctrl-C.
+
+`sys.stdout` and the warning filters belong to every thread, so nothing here is silenced. Instead
+CVXPY and the solvers are given no cause to warn or print.
+"""
+
+import math
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
+from cvxpy.reductions.solvers.conic_solvers.scs_conif import dims_to_solver_dict
+
+from convexsvm._base.limits import Stop
+from convexsvm._base.process import in_child_process
+from convexsvm._base.threads import interruptibly
+from convexsvm._conic.model import Model
+from convexsvm._conic.reduction.trees import is_perspective, nodes
+
+T = TypeVar("T")
+
+# Each solver's names for the limits on iterations and seconds, and for its tolerances.
+_OPTION_NAMES = {
+    "OSQP": ("max_iter", "time_limit", ("eps_abs", "eps_rel")),
+    "CLARABEL": ("max_iter", "time_limit", ("tol_gap_abs", "tol_gap_rel", "tol_feas")),
+    "SCS": ("max_iters", "time_limit_secs", ("eps_abs", "eps_rel")),
+    "HIGHS": ("qp_iteration_limit", "time_limit", ()),
+}
+# OSQP's polishing needs the right active set, which takes 1e-5 or better. Below 1e-10 it stalls.
+_LOOSEST, _TIGHTEST = 1e-5, 1e-10
+# With its default of 50 iterations between changes of step size, OSQP can wander for good.
+_OSQP = {"polishing": True, "polish_refine_iter": 20, "adaptive_rho_interval": 400}
+# Solvers read a time limit of 0 as none.
+_SHORTEST_TIME = 1e-6
+# OSQP's set-up cannot be interrupted. Past this many entries of a model it may take over half a
+# second, so the solve moves to a child process, at the price of that process's start.
+_ENTRIES_IN_PROCESS = 500_000
+# A child gets this many seconds past the deadline to hand back what it has.
+_GRACE = 0.5
+
+# OSQP swaps the handler of Ctrl-C for its own while it runs. A second solve beside it would take
+# that for the caller's, and put it back for good. So solvers take turns.
+_turn = threading.Lock()
+
+
+def _start_afresh() -> None:
+    global _turn
+    # The solver that was running did not survive the fork, and cannot put the handler back.
+    if _turn.locked() and (handler := signal.getsignal(signal.SIGINT)) is not None:
+        signal.signal(signal.SIGINT, handler)
+    _turn = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)
+
+
+@dataclass(frozen=True)
+class Settings:
+    solver: str
+    accuracy: float
+    max_iter: int
+    deadline: float  # on the wall clock, which a child process shares
+
+
+@dataclass(frozen=True)
+class Report:
+    """How a run ended. The solver's own opinion of its answer is not worth keeping."""
+
+    steps: int
+    stop: Stop
+
+
+def checked_solver(solver: Any, limited: bool) -> str:
+    name = solver.upper() if isinstance(solver, str) else solver
+    if name not in ("OSQP", "CLARABEL") and name not in cp.installed_solvers():
+        installed = ", ".join(cp.installed_solvers())
+        raise ValueError(f"solver must be one of CVXPY's {installed}, but is {solver!r}.")
+    if limited and name not in _OPTION_NAMES:
+        raise ValueError(
+            f"max_iter and time_limit work with {', '.join(_OPTION_NAMES)}, but not with {name}."
+        )
+    return name
+
+
+class _WithoutPowerCones(CLARABEL):
+    """CVXPY warns of a rounded exponent only if the solver has power cones, and we have none."""
+
+    SUPPORTED_CONSTRAINTS = tuple(
+        cone for cone in CLARABEL.SUPPORTED_CONSTRAINTS if cone not in (cp.PowCone3D, cp.PowConeND)
+    )
+
+    def name(self) -> str:
+        return "CONVEXSVM"
+
+
+def conic_data(problem: cp.Problem) -> tuple[dict[str, Any], Any, list[Any]]:
+    """`get_problem_data` in Clarabel's layout, asked so that CVXPY has nothing to warn of."""
+    # CVXPY reduces the inside of a perspective for a solver that it looks up by name.
+    solver = "CLARABEL" if any(map(is_perspective, nodes(problem))) else _WithoutPowerCones()
+    with np.errstate(all="ignore"):
+        # By default CVXPY warns whenever an atom makes it fall back on this backend.
+        return problem.get_problem_data(
+            solver, ignore_dpp=True, canon_backend="SCIPY", solver_opts={}
+        )
+
+
+@np.errstate(all="ignore")
+def run(model: Model, settings: Settings) -> Report:
+    """Solve the model, which leaves values in its variables and constraints unless it fails."""
+    constraints = list(model.constraints.values())
+    if settings.solver == "OSQP":
+        # Its polishing prints a line if no constraint is active, and an equality always is.
+        constraints.append(cp.Constant(0.0) == 0)
+    problem = cp.Problem(model.objective, constraints)
+    try:
+        data, chain, inverse = problem.get_problem_data(settings.solver, solver_opts={})
+    except cp.SolverError:
+        raise ValueError(
+            f'solver="{settings.solver}" cannot take this formulation. Use solver="CLARABEL".'
+        ) from None
+
+    steps = 0
+    with suppress(cp.SolverError):
+        # Not `unpack_results`, which warns of an inaccuracy that the certificate will judge.
+        solution = chain.invert(_solver_result(problem, data, chain, settings), inverse)
+        # SCS counts a failure as −1 steps.
+        steps = max(int(solution.attr.get(cp.settings.NUM_ITERS) or 0), 0)
+        if solution.status in (*cp.settings.SOLUTION_PRESENT, *cp.settings.INF_OR_UNB):
+            problem.unpack(solution)
+
+    if time.time() >= settings.deadline:
+        return Report(steps, "time_limit")
+    return Report(steps, "iteration_limit" if steps >= settings.max_iter else "stalled")
+
+
+def guarded(
+    solve: Callable[[Settings], tuple[T | None, Report]], settings: Settings, entries: int
+) -> tuple[T | None, Report]:
+    """Build and solve a model of this many entries where Ctrl-C and the deadline can reach it."""
+    if entries <= _ENTRIES_IN_PROCESS:
+        return solve(settings)
+    seconds = max(settings.deadline - time.time(), 0.0) + _GRACE
+    try:
+        return in_child_process(solve, settings, seconds=seconds)
+    except TimeoutError:
+        return None, Report(0, "time_limit")
+
+
+def _solver_result(problem: cp.Problem, data: Any, chain: Any, settings: Settings) -> Any:
+    """Call the solver in such a way that Ctrl-C reaches the caller."""
+
+    def call() -> Any:
+        return chain.solve_via_data(problem, data, solver_opts=_options(settings))
+
+    if settings.solver == "SCS":
+        # It catches Ctrl-C, and during its set-up drops it. So it gets a process of its own,
+        # where it is called without CVXPY, whose import is slow.
+        import scs
+
+        arrays = {name: data[name] for name in ("P", "A", "b", "c") if name in data}
+        solve = partial(scs.solve, verbose=False, **_options(settings))
+        return in_child_process(solve, arrays, dims_to_solver_dict(data["dims"]), seconds=math.inf)
+    with _turn:
+        if settings.solver != "OSQP":
+            return interruptibly(call)
+        # OSQP catches Ctrl-C and returns. If the handler lets this thread go on, so does the solve.
+        while (raw := call()).info.status == "interrupted":
+            signal.raise_signal(signal.SIGINT)
+        return raw
+
+
+def _options(settings: Settings) -> dict[str, Any]:
+    if settings.solver not in _OPTION_NAMES:
+        return {}
+    iterations, seconds, tolerances = _OPTION_NAMES[settings.solver]
+    accuracy = min(max(settings.accuracy, _TIGHTEST), _LOOSEST)
+    options: dict[str, Any] = {iterations: settings.max_iter}
+    # An interior-point method gains its last digits in a step or two.
+    options |= dict.fromkeys(tolerances, _TIGHTEST if settings.solver == "CLARABEL" else accuracy)
+    if math.isfinite(settings.deadline):
+        options[seconds] = max(settings.deadline - time.time(), _SHORTEST_TIME)
+    if settings.solver == "OSQP":
+        options |= _OSQP
+    return options

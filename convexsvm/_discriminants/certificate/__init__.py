@@ -1,0 +1,1 @@
+"""The certificates of optimal scoring and of its mixtures."""

@@ -1,0 +1,255 @@
+"""Flexible discriminant analysis."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone, is_regressor
+from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
+from sklearn.utils.validation import check_consistent_length, validate_data
+
+from convexsvm._base.arrays import Floats, Labels, Matrix, dense
+from convexsvm._base.inputs import as_matrix
+from convexsvm._discriminants.certificate.scoring import certify_scores_only
+from convexsvm._discriminants.design import ScoringDesign
+from convexsvm._discriminants.estimators.discriminant import Discriminant
+from convexsvm._discriminants.estimators.regressors import (
+    Quadratic,
+    basis_of,
+    has_transformers,
+    is_estimator,
+    is_linear,
+    quadratic_of,
+    takes_a_vector,
+    takes_several_outputs,
+    weight_arguments,
+)
+from convexsvm._discriminants.estimators.variates import RIDGE, fit_quadratic, variates_of
+from convexsvm._discriminants.problem import MAX_DENSE_ENTRIES, PenalizedASR
+from convexsvm._discriminants.solvers.eigen import SEPARATED, score_signs
+from convexsvm._estimator.inputs import class_labels, for_scikit_learn
+from convexsvm._results.options import DEFAULT_TOL
+
+# Past this many for rows × columns × the smaller of them, factoring a basis takes about a minute.
+_MOST_FACTORING = 2e11
+# A regressor whose fitted scores are further than this from the exact ones, in root mean square,
+# solved another problem. The scores have variance 1, and Ridge's iterative solvers stop at 1e-4.
+_SAME_FIT = 1e-2
+
+
+class FDA(Discriminant):
+    """Flexible discriminant analysis (ESL 12.5): optimal scoring around any regression.
+
+    Parameters
+    ----------
+    regressor : scikit-learn regressor or pipeline, default=None
+        It is cloned and fitted once, to classes − 1 outputs. `MARS` and `AdditiveSplines` are the
+        book's. By default the regression is linear, which gives LDA.
+    n_components : int, default=None
+        The most variates to keep, for `transform` and for prediction. By default all.
+    priors : array of shape (classes,) or dict, default=None
+        A positive number for each class, in the order of `classes_` or by label. They are scaled to
+        sum to 1, and affect only prediction. By default the shares of the classes.
+
+    Attributes
+    ----------
+    certificate_ : Certificate
+        Its `claim` is "global" for least squares or ridge regression on a basis that ignores the
+        labels, "given_basis" where they may have chosen the basis, and otherwise "scores_only".
+    regressor_ : regressor or None
+        The fitted clone.
+    coef_ : array of shape (classes, features), or (1, features) for two classes
+        `decision_function(X)` is `X @ coef_.T + intercept_`. It exists only for the default
+        regression, and for a bare `LinearRegression` or `Ridge` whose claim is "global".
+    intercept_ : array of shape (classes,), or (1,) for two classes
+        The constants of that rule.
+    mean_ : array of shape (terms,)
+        The weighted mean of B, which is `X`, the regressor's basis or, under "scores_only", its
+        predictions.
+    scalings_ : array of shape (terms, variates)
+        `transform(X)` is `(B - mean_) @ scalings_`.
+    centroids_ : array of shape (classes, variates)
+        The class means of the variates.
+    n_components_ : int
+        The number of variates. Those with a² = 0 are dropped.
+    eigenvalues_ : array of shape (variates,)
+        The squared canonical correlations a², falling.
+    explained_variance_ratio_ : array of shape (variates,)
+        Each variate's share of the sum of all a²/(1 − a²).
+    ridge_ : float
+        0, or 1e-6 if some direction had almost no variance within the classes. That share of
+        each column's variance was then added to the covariance, and `certificate_` is for that fit.
+        Under "scores_only" the eigenvalues were capped at 1 − 1e-6 instead.
+    classes_ : array of shape (classes,)
+        The labels, sorted.
+    priors_ : array of shape (classes,)
+        The priors in use.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : array of shape (features,)
+        Their names, if `X` was a data frame whose column names are all text.
+    """
+
+    def __init__(
+        self, regressor: Any = None, n_components: int | None = None, priors: Any = None
+    ) -> None:
+        self.regressor = regressor
+        self.n_components = n_components
+        self.priors = priors
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (rows, features)
+            With a `regressor`, whatever that takes, here and in the methods that predict.
+        y : array of shape (rows,)
+            Labels of two or more classes.
+        sample_weight : array of shape (rows,), default=None
+            A whole number equals repeating the row. They go to the regressor, and to each step of a
+            pipeline that takes them.
+
+        Returns
+        -------
+        self
+
+        Warns
+        -----
+        ConvergenceWarning
+            If `certificate_` is not satisfied.
+        """
+        with self._all_or_nothing():
+            for name in ("coef_", "intercept_"):
+                self.__dict__.pop(name, None)
+            if self.regressor is None:
+                self.regressor_: Any = None
+                problem = PenalizedASR(*self._training_data(X, y), sample_weight=sample_weight)
+                design = ScoringDesign(problem)
+                self._set_classes(problem.classes, design.class_shares)
+                self._fit_basis(design, fixed=True)
+                self._set_linear_rule()
+            else:
+                self._fit_regressor(X, y, sample_weight)
+            self._warn_unless_satisfied()
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if is_estimator(self.regressor):
+            tags.input_tags = get_tags(self.regressor).input_tags
+        return tags
+
+    def _fit_regressor(self, X: Any, y: Any, sample_weight: Any) -> None:
+        """X goes to the regressor as it is, which may be text or a frame of mixed columns."""
+        if not is_estimator(self.regressor) or not is_regressor(self.regressor):
+            raise ValueError(
+                "regressor must be an instance of a scikit-learn regressor, such as MARS(), "
+                f"but is {self.regressor!r}."
+            )
+        X = for_scikit_learn(X, training=True)
+        y = class_labels(self, y)
+        validate_data(self, X, skip_check_array=True)
+        check_consistent_length(X, y)
+        # A design without features, for the classes' shares and starting scores.
+        labels = ScoringDesign(PenalizedASR(np.zeros((len(y), 1)), y, sample_weight=sample_weight))
+        problem, rows = labels.problem, labels.problem._present
+        self._set_classes(problem.classes, labels.class_shares)
+        self._most_variates(len(self.classes_))  # a bad value fails before the long fit
+
+        targets = np.zeros((len(y), len(self.classes_) - 1))
+        targets[rows] = labels.score_basis[problem._codes]
+        weights = None if sample_weight is None else problem._weights.copy()
+        # A row of weight 0 must not place knots either. A kernel matrix has to stay square.
+        if weights is not None and len(rows) < len(y) and not get_tags(self).input_tags.pairwise:
+            X = _safe_indexing(indexable(X)[0], rows)
+            targets, weights, y, rows = targets[rows], weights[rows], y[rows], np.arange(len(rows))
+        self.regressor_ = _fitted_clone(self.regressor, X, targets, weights)
+
+        quadratic = quadratic_of(self.regressor_)
+        if quadratic is None or not self._fit_quadratic(quadratic, X, y, weights):
+            self._fit_predictions(labels, self._predictions(X)[rows])
+
+    def _fit_quadratic(
+        self, quadratic: Quadratic, X: Any, y: Labels, weights: Floats | None
+    ) -> bool:
+        """Solve the regressor's own problem exactly, unless its basis is too large or unknown."""
+        basis = as_matrix(basis_of(self.regressor_, X), "The basis", copy=False)
+        n_rows, n_columns = basis.shape
+        entries = n_rows * (n_columns + len(self.classes_))
+        if entries > MAX_DENSE_ENTRIES or entries * min(basis.shape) > _MOST_FACTORING:
+            return False
+        problem = PenalizedASR(
+            basis, y, lam=quadratic.lam, omega=quadratic.omega, sample_weight=weights
+        )
+        design = ScoringDesign(problem)
+        # A target encoder gives its regressor other columns than `transform` does. In those from
+        # `transform` each training row's own label shows, and a new fit would learn it.
+        if not quadratic.fixed and has_transformers(self.regressor_):
+            exact = design.H @ design.solve(design.R @ design.score_basis)
+            offsets = self._predictions(X)[problem._present] - exact
+            offsets -= design.row_shares @ offsets
+            if (design.row_shares @ offsets**2).max() > _SAME_FIT**2:
+                return False
+        self._fit_basis(design, quadratic.fixed)
+        if is_linear(self.regressor_):
+            self._set_linear_rule()
+        return True
+
+    def _fit_basis(self, design: ScoringDesign, fixed: bool) -> None:
+        variates, solution = fit_quadratic(design, self._most_variates(len(self.classes_)))
+        certificate = solution.certificate
+        if not fixed:
+            note = "The labels may have helped to choose the basis, and another may fit better."
+            reason = f"{certificate.reason} {note}".lstrip()
+            certificate = replace(certificate, claim="given_basis", reason=reason)
+        self._set_variates(variates, certificate)
+
+    def _fit_predictions(self, labels: ScoringDesign, fitted: Floats) -> None:
+        codes, shares, basis = labels.problem._codes, labels.row_shares, labels.score_basis
+        mean = shares @ fitted
+        small = basis[codes].T @ (shares[:, None] * (fitted - mean))
+        # Only a symmetric smoother makes this symmetric, with eigenvalues from 0 to 1.
+        values, vectors = np.linalg.eigh((small + small.T) / 2)
+        values, vectors = values[::-1], vectors[:, ::-1]
+        vectors = vectors * score_signs(basis @ vectors)
+        scores = basis @ vectors
+        certificate = certify_scores_only(
+            codes, shares, scores, (fitted - mean) @ vectors, DEFAULT_TOL
+        )
+        ridge = RIDGE if values[0] > SEPARATED else 0.0
+        values, most = np.clip(values, 0.0, 1 - ridge), self._most_variates(len(self.classes_))
+        variates = variates_of(mean, scores, vectors, values, most=most, ridge=ridge)
+        self._set_variates(variates, certificate)
+
+    def _predictions(self, X: Any) -> Floats:
+        predictions = np.asarray(self.regressor_.predict(X))
+        predictions = predictions.reshape(len(predictions), len(self.classes_) - 1)
+        return dense(as_matrix(predictions, "The regressor's prediction", copy=False))
+
+    def _basis(self, X: Any) -> Matrix:
+        if self.regressor_ is None or hasattr(self, "coef_"):
+            return super()._basis(X)
+        X = for_scikit_learn(X, training=False)
+        # The regressor's first step checks the columns, and knows what form they may take.
+        if self.certificate_.claim == "scores_only":
+            return self._predictions(X)
+        return as_matrix(basis_of(self.regressor_, X), "The basis", copy=False)
+
+
+def _fitted_clone(regressor: Any, X: Any, targets: Floats, weights: Floats | None) -> Any:
+    fitted, n_outputs = clone(regressor), targets.shape[1]
+    if n_outputs == 1 and takes_a_vector(regressor):
+        targets = targets[:, 0]
+    arguments = weight_arguments(fitted, weights)
+    try:
+        fitted.fit(X, targets, **arguments)
+    except ValueError as error:
+        if n_outputs == 1 or takes_several_outputs(regressor):
+            raise
+        # The regressor's own message blames y, which the user gave correctly.
+        raise ValueError(
+            f"With {n_outputs + 1} classes, regressor must fit {n_outputs} outputs at once. If it "
+            f"takes only one, wrap it in scikit-learn's MultiOutputRegressor. It raised: {error}"
+        ) from error
+    return fitted

@@ -1,0 +1,200 @@
+"""Mixture discriminant analysis."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import logsumexp
+from sklearn.utils import check_random_state
+
+from convexsvm._base.arrays import Floats, Labels
+from convexsvm._base.inputs import as_count, as_number
+from convexsvm._discriminants.certificate.mixture import MixtureData
+from convexsvm._discriminants.estimators.discriminant import (
+    Discriminant,
+    in_class_order,
+    penalized_design,
+)
+from convexsvm._discriminants.estimators.mda_starts import Starts, given_start, kmeans_starts
+from convexsvm._discriminants.estimators.variates import RIDGE, Variates, with_ridge
+from convexsvm._discriminants.problem import PenalizedASR
+from convexsvm._discriminants.solvers.em import Separated, fit_mixture
+from convexsvm._results.options import as_tolerance
+
+
+class MDA(Discriminant):
+    """Mixture discriminant analysis (ESL 12.7): normal subclasses that share one covariance Σ.
+
+    EM raises the log-likelihood less (lam/2)·tr(Σ⁻¹Ω). Its M-step is optimal scoring of the
+    responsibilities.
+
+    Parameters
+    ----------
+    n_subclasses : int, array of shape (classes,) or dict, default=3
+        One number for all classes, or one for each, in the order of `classes_` or by label. A class
+        gets no more subclasses than it has distinct rows.
+    omega : array of shape (features, features), default=None
+        Ω, symmetric and positive semidefinite, such as one from `penalties`. By default I, for
+        which the scales of the features matter.
+    lam : float, default=0.0
+        The weight of the penalty, ≥ 0.
+    df : float, default=None
+        If given, it overrides `lam` with the weight at which the hat matrix has this trace, without
+        the intercept.
+    n_components : int, default=None
+        The rank of the subclass means, imposed in every M-step. By default it is full.
+    priors : array of shape (classes,) or dict, default=None
+        A positive number for each class, in the order of `classes_` or by label. They are scaled to
+        sum to 1, and affect only prediction. By default the shares of the classes.
+    init : "kmeans", or array of shape (rows,) or (rows, subclasses), default="kmeans"
+        k-means sees `X` as it is, so the scales of the features matter. An array gives each row's
+        subclass within its class, or its responsibilities, in place of `n_subclasses` and `n_init`.
+    n_init : int, default=5
+        The number of k-means starts. The one that ends with the highest objective is kept.
+    max_iter : int, default=100
+        The most rounds for a start. The first 50 are plain EM, and each later one takes four steps
+        and extrapolates.
+    tol : float, default=1e-6
+        EM stops once the certificate's `stationarity` is at most this.
+    random_state : int or numpy.random.RandomState, default=None
+        Seeds k-means.
+
+    Attributes
+    ----------
+    certificate_ : Certificate
+        Of a stationary point of the objective.
+    objective_history_ : array of shape (rounds,)
+        The objective after each round: the mean penalized log-likelihood of a row given its class,
+        less that of a single normal for all rows.
+    n_iter_ : int
+        The number of rounds of the start that was kept.
+    n_subclasses_ : array of shape (classes,)
+        The number of subclasses in each class.
+    mixing_ : array of shape (subclasses,)
+        Each subclass's share of its class, class by class.
+    centroids_ : array of shape (subclasses, variates)
+        The subclass means of the variates, in the same order.
+    lam_ : float
+        The weight of the penalty.
+    df_ : float
+        The degrees of freedom at that weight.
+    mean_ : array of shape (features,)
+        The weighted mean of the training rows.
+    scalings_ : array of shape (features, variates)
+        `transform(X)` is `(X - mean_) @ scalings_`.
+    n_components_ : int
+        The number of variates. Those with a² = 0 are dropped.
+    eigenvalues_ : array of shape (variates,)
+        The squared canonical correlations a², falling.
+    explained_variance_ratio_ : array of shape (variates,)
+        Each variate's share of the sum of all a²/(1 − a²).
+    ridge_ : float
+        0, or 1e-6 if some direction had almost no variance within the subclasses. That share of
+        each column's variance was then added to the covariance, and `certificate_` is for that fit.
+    classes_ : array of shape (classes,)
+        The labels, sorted.
+    priors_ : array of shape (classes,)
+        The priors in use.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : array of shape (features,)
+        Their names, if `X` was a data frame whose column names are all text.
+    """
+
+    def __init__(
+        self,
+        n_subclasses: Any = 3,
+        omega: Any = None,
+        lam: float = 0.0,
+        df: float | None = None,
+        n_components: int | None = None,
+        priors: Any = None,
+        init: Any = "kmeans",
+        n_init: int = 5,
+        max_iter: int = 100,
+        tol: float = 1e-6,
+        random_state: Any = None,
+    ) -> None:
+        self.n_subclasses = n_subclasses
+        self.omega = omega
+        self.lam = lam
+        self.df = df
+        self.n_components = n_components
+        self.priors = priors
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (rows, features)
+        y : array of shape (rows,)
+            Labels of two or more classes.
+        sample_weight : array of shape (rows,), default=None
+            A whole number equals repeating the row.
+
+        Returns
+        -------
+        self
+
+        Warns
+        -----
+        ConvergenceWarning
+            If `certificate_` is not satisfied.
+        """
+        with self._all_or_nothing():
+            max_iter, tol = as_count(self.max_iter, "max_iter"), as_tolerance(self.tol)
+            lam = as_number(self.lam, "lam", at_least=0)
+            design = penalized_design(
+                *self._training_data(X, y), sample_weight, lam=lam, df=self.df, omega=self.omega
+            )
+            self._set_classes(design.problem.classes, design.class_shares)
+            starts = self._starts(design.problem)
+            rank = self._most_variates(starts.n_subclasses, "subclasses")
+            scales, ridge = np.ones(len(design.mean)), 0.0
+            try:
+                fit = fit_mixture(MixtureData(design, rank), starts, max_iter, tol, ridged=False)
+            except Separated:
+                # All starts again, so that they raise one objective and can be compared.
+                (ridged, scales), ridge = with_ridge(design), RIDGE
+                fit = fit_mixture(MixtureData(ridged, rank), starts, max_iter, tol, ridged=True)
+            mixture = fit.state.mixture
+            scalings = fit.state.data.design.shortest(mixture.scalings) / scales[:, None]
+            self._set_variates(
+                Variates(design.mean, scalings, mixture.centroids, mixture.eigenvalues, ridge),
+                fit.state.certificate(tol),
+            )
+            self.n_subclasses_, self.mixing_ = mixture.counts, mixture.mixing
+            self.objective_history_, self.n_iter_ = fit.history, len(fit.history)
+            self.lam_, self.df_ = design.problem.lam, design.degrees_of_freedom
+            reachable = self.certificate_.rounding_floor <= tol
+            self._warn_unless_satisfied("Raise max_iter." if reachable else "")
+        return self
+
+    def _by_class(self, closeness: Floats) -> Floats:
+        ends = np.cumsum(self.n_subclasses_)[:-1]
+        classes = np.split(closeness + np.log(self.mixing_), ends, axis=1)
+        return np.column_stack([logsumexp(subclasses, axis=1) for subclasses in classes])
+
+    def _starts(self, problem: PenalizedASR) -> Starts:
+        if not isinstance(self.init, str):
+            return given_start(problem, self.init)
+        if self.init != "kmeans":
+            raise ValueError(
+                f'init must be "kmeans" or a subclass for each row, but is {self.init!r}.'
+            )
+        counts, n_init = self._counts(problem.classes), as_count(self.n_init, "n_init")
+        return kmeans_starts(problem, counts, n_init, check_random_state(self.random_state))
+
+    def _counts(self, classes: Labels) -> list[int]:
+        counts = in_class_order(self.n_subclasses, classes, "n_subclasses")
+        counts = list(counts) if np.ndim(counts) else [counts] * len(classes)
+        if len(counts) != len(classes):
+            raise ValueError(
+                f"n_subclasses has {len(counts)} numbers, but y has {len(classes)} classes."
+            )
+        return [as_count(count, "n_subclasses") for count in counts]

@@ -1,0 +1,61 @@
+"""From optimal scoring to the model of its regression and back again, scaled for the solver."""
+
+from functools import partial
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from convexsvm._base.arrays import Floats
+from convexsvm._conic.backend import Report, Settings, guarded, run
+from convexsvm._conic.model import Model
+from convexsvm._discriminants.design import ScoringDesign
+from convexsvm._discriminants.formulation.regression import RegressionData, regression_model
+
+
+def plain_model(design: ScoringDesign, scores: Floats | None) -> Model:
+    """The model in the caller's own units, in which any scores are a parameter."""
+    parameter = None if scores is None else cp.Parameter(scores.shape, name="scores", value=scores)
+    return regression_model(_data(design), parameter)
+
+
+def solve_scaled(
+    design: ScoringDesign, scores: Floats | None, settings: Settings
+) -> tuple[Floats | None, Report]:
+    """Solve the model with columns of one size, and with its rows condensed."""
+    data, sizes = _data(design), design.column_sizes
+    # A rotation of the rows keeps every sum of squares, and leaves features + classes of them.
+    H, Y = np.hsplit(design.condensed(data.Y), [len(sizes)])
+    l1 = None if data.l1 is None else data.l1 / sizes[:, None]
+    F = None if data.F is None else data.F @ sp.diags_array(1 / sizes)
+    data = RegressionData(H / sizes, Y, np.ones((len(H), 1)), F, l1)
+    entries = (H.size + (0 if F is None else F.size)) * (Y if scores is None else scores).shape[1]
+    B, report = guarded(partial(_build_and_solve, data, scores), settings, entries)
+    return None if B is None else B / sizes[:, None], report
+
+
+def solve_model(
+    model: Model, scores: Floats | None, settings: Settings
+) -> tuple[Floats | None, Report]:
+    """The solver's coefficients, or None if it gave none."""
+    for parameter in model.objective.parameters():
+        parameter.value = scores
+    report = run(model, settings)
+    return model.variables["coef"].value, report
+
+
+def _build_and_solve(
+    data: RegressionData, scores: Floats | None, settings: Settings
+) -> tuple[Floats | None, Report]:
+    return solve_model(regression_model(data, scores), scores, settings)
+
+
+def _data(design: ScoringDesign) -> RegressionData:
+    problem = design.problem
+    indicators = np.eye(len(problem.classes))[problem._codes] - design.class_shares
+    F = None
+    if design.penalty > 0:
+        root = sp.eye_array(problem.X.shape[1]) if problem.omega is None else problem._omega_factor
+        F = np.sqrt(design.penalty) * root if root.shape[0] else None
+    l1 = np.full((problem.X.shape[1], 1), problem.l1 / design.total_weight) if problem.l1 else None
+    return RegressionData(design.H, indicators, np.sqrt(design.row_shares)[:, None], F, l1)

@@ -1,0 +1,1 @@
+"""The closed form, the lasso, EM and the choice of the penalty."""

@@ -1,0 +1,1 @@
+"""The adaptive regressors: MARS and additive splines."""

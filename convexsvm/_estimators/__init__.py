@@ -1,1 +1,0 @@
-"""scikit-learn estimators: they validate, build problems, solve and store."""

@@ -1,0 +1,1 @@
+"""The operator on a GPU, and the way to its memory."""

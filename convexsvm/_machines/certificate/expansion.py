@@ -1,0 +1,194 @@
+"""A candidate's classifier on the training rows: the heavy part of its certificate."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from convexsvm._base.arrays import EPS, Floats, Indices, Mask, squared_norms
+from convexsvm._kernels.cpu.inner_product import LinearOperator, PolynomialOperator, power_rounding
+from convexsvm._kernels.gpu.operator import DevicePolynomialOperator
+from convexsvm._kernels.operator import KernelOperator
+
+# An update has to save this many kernel values. Smaller products are made afresh, so that `verify`
+# repeats them to the last digit.
+_VALUES_WORTH_SAVING = 2**20
+# Updates add their rounding errors to the floor, so together they may be this share of Σ|c|.
+_MOST_DRIFT = 0.25
+# ‖β‖² is summed with more care where rounding may be over this share of it.
+_NORM_NOISE = 1e-10
+# The values of two equal rows differ by at most this many rounding estimates.
+_SAME_VALUE = 4
+# What an imbalance does to f is seen on at most this many rows, to spare a second whole product.
+_ROWS_SAMPLED = 256
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """β is the candidate's own, and β̂ is built from its α after the repair."""
+
+    values: Floats  # f − b, about the operator's centre
+    squared_norm: float  # ‖β‖²
+    repair_squared: float  # ‖β − β̂‖²
+    repair_along: float  # βᵀ(β − β̂)
+    errors: Floats  # the rounding error of each value
+    alpha_noise: float  # how far `values` move if every α moves in its last digit
+    tilt: float = 0.0  # the range of what the error in Σαᵢyᵢ adds to `values`, for a kernel
+    coef: Floats | None = None  # β, for the linear kernel
+    mismatch: float = 0.0  # ‖β − Σαᵢyᵢxᵢ‖
+    mismatch_noise: float = 0.0  # how far Σαᵢyᵢxᵢ moves if every α moves in its last digit
+
+    @property
+    def norm(self) -> float:
+        return abs(self.squared_norm) ** 0.5
+
+    @property
+    def repaired_squared(self) -> float:
+        """‖β̂‖²."""
+        return self.squared_norm - 2 * self.repair_along + self.repair_squared
+
+    def distance_squared(self, stretch: float) -> float:
+        """‖stretch·β − β̂‖²."""
+        extra = stretch - 1
+        return abs(
+            extra * extra * self.squared_norm + 2 * extra * self.repair_along + self.repair_squared
+        )
+
+
+class RunningProduct:
+    """Kc and |K||c| in float64, for one c after another.
+
+    Where few multipliers have changed a little, only their columns are computed. So a solver that
+    checks its rows here has paid for most of its certificate, and lends it no number of its own.
+    """
+
+    def __init__(self, operator: KernelOperator) -> None:
+        self.operator, self._drift = operator, 0.0
+        self._last, self._values, self._sizes = np.zeros((3, len(operator)))
+
+    def __call__(self, dual_coef: Floats) -> tuple[Floats, Floats]:
+        operator, changed = self.operator, np.flatnonzero(dual_coef != self._last)
+        if not changed.size:
+            return self._values, self._sizes
+        support, change = np.flatnonzero(dual_coef), (dual_coef - self._last)[changed]
+        drift = self._drift + float(np.abs(change).sum())
+        worthwhile = len(operator) * (support.size - changed.size) > _VALUES_WORTH_SAVING
+        if worthwhile and drift <= _MOST_DRIFT * np.abs(dual_coef).sum():
+            values, sizes = operator.product_and_size(operator[changed], change)
+            values, sizes = values + self._values, sizes + self._sizes
+        else:
+            values, sizes = operator.product_and_size(operator[support], dual_coef[support])
+            drift = 0.0
+        self._last, self._values, self._sizes, self._drift = dual_coef.copy(), values, sizes, drift
+        return values, sizes
+
+
+def expand_kernel(
+    product: RunningProduct, present: Indices, dual_coef: Floats, repaired: Floats
+) -> Expansion:
+    operator, (values, sizes) = product.operator, product(dual_coef)
+    errors = operator.rounding() * sizes
+    if isinstance(kernel := operator.sample, PolynomialOperator | DevicePolynomialOperator):
+        errors = np.maximum(errors, _cancellation(operator, kernel, dual_coef, sizes))
+    changed = np.flatnonzero(dual_coef != repaired)
+    change, repair_squared, tilt = (dual_coef - repaired)[changed], 0.0, 0.0
+    if changed.size:
+        moved, sample = operator[changed], operator[present[:: -(-len(present) // _ROWS_SAMPLED)]]
+        repair_squared = float(change @ moved.expand(change))
+        shares = np.abs(change) / np.abs(change).sum()
+        tilt = float(abs(change.sum()) * np.ptp(sample.product(moved, shares)))
+    return Expansion(
+        values=values,
+        squared_norm=_squared_norm(dual_coef, values, errors),
+        repair_squared=repair_squared,
+        repair_along=float(change @ values[changed]),
+        errors=errors,
+        alpha_noise=float(errors[present].max()),
+        tilt=tilt,
+    )
+
+
+def _squared_norm(dual_coef: Floats, values: Floats, errors: Floats) -> float:
+    """cᵀKc, from c and Kc.
+
+    Equal rows with opposite labels have huge multipliers that cancel, but not their rounding
+    errors. So rows whose values agree to rounding have their multipliers added up first.
+    """
+    plain = float(dual_coef @ values)
+    if not np.abs(dual_coef) @ errors > _NORM_NOISE * abs(plain):
+        return plain
+    support = np.flatnonzero(dual_coef)
+    order = support[np.argsort(values[support])]
+    c, values, allowed = dual_coef[order], values[order], _SAME_VALUE * errors[order]
+    begins = np.append(True, np.diff(values) > allowed[1:])
+    firsts, run = np.flatnonzero(begins), np.cumsum(begins) - 1
+    # A long run can drift from its first value, and what is beyond rounding counts in full.
+    drift = values - values[firsts][run]
+    return float(np.add.reduceat(c, firsts) @ values[firsts] + c @ (drift * (drift > allowed)))
+
+
+def _cancellation(
+    operator: KernelOperator,
+    kernel: PolynomialOperator | DevicePolynomialOperator,
+    dual_coef: Floats,
+    sizes: Floats,
+) -> Floats:
+    """The error in each value from inner products that are far smaller than their own terms.
+
+    Each γ⟨x, x′⟩ is off by about ε·γ‖x‖‖x′‖/2 however small it is, and by more if it has many
+    terms. Hölder's inequality bounds what the power and the sum make of that by `sizes`, so no
+    kernel value is needed again.
+    """
+    squares, least = operator.by_row(_squares_and_least).T
+    degree, gamma = kernel._degree, kernel._gamma
+    if least.min() >= 0 and gamma * kernel._coef0 >= 0:
+        return np.zeros(len(sizes))  # no two terms differ in sign
+    lengths = np.sqrt(abs(gamma) * squares)
+    reach = np.linalg.norm(np.abs(dual_coef) ** (1 / degree) * lengths, ord=degree)
+    error = operator.rounding() / power_rounding(degree) * EPS / 2 * lengths * reach
+    return degree * error * (sizes ** (1 / degree) + error) ** (degree - 1)
+
+
+def _squares_and_least(operator: PolynomialOperator) -> Floats:
+    X = operator.features
+    return np.column_stack([squared_norms(X), np.full(len(operator), X.min())])
+
+
+def expand_linear(
+    operator: LinearOperator,
+    present: Indices,
+    dual_coef: Floats,
+    repaired: Floats,
+    free: Mask,
+    coef: Floats | None,
+) -> Expansion:
+    """With an explicit β the floor is ε|X||β|, far below the ε|K|α of a β built from α."""
+    columns = operator.columns
+    whole = operator.coef(dual_coef) if coef is None else coef
+    beta, unused = whole[columns], 0.0
+    if not isinstance(columns, slice):  # a candidate's β need not be 0 where no row has an entry
+        stray = whole[np.setdiff1d(np.flatnonzero(whole != 0), columns, assume_unique=True)]
+        unused = float(stray @ stray)
+    repair = mismatch = beta - (beta if coef is None else operator.coef_on_columns(dual_coef))
+    if (dual_coef != repaired).any():
+        repair = mismatch + operator.coef_on_columns(dual_coef - repaired)
+
+    alpha, terms, sizes = np.abs(dual_coef), np.zeros(len(beta)), np.abs(beta)
+    for rows, magnitudes in operator.magnitudes():
+        terms += magnitudes.T @ alpha[rows]
+        if coef is None:
+            # An α on its bound is exact. Only the free ones had to be rounded.
+            sizes += magnitudes.T @ (alpha[rows] * free[rows])
+    errors, noise = np.empty(len(alpha)), np.empty(len(alpha))
+    for rows, magnitudes in operator.magnitudes():
+        errors[rows], noise[rows] = magnitudes @ sizes, magnitudes @ terms
+    return Expansion(
+        values=operator.values(beta),
+        squared_norm=float(beta @ beta) + unused,
+        repair_squared=float(repair @ repair) + unused,
+        repair_along=float(beta @ repair) + unused,
+        errors=operator.rounding() * errors,
+        alpha_noise=EPS * float(noise[present].max()),
+        coef=whole,
+        mismatch=(float(mismatch @ mismatch) + unused) ** 0.5,
+        mismatch_noise=EPS * float(np.linalg.norm(terms)),
+    )

@@ -1,0 +1,243 @@
+"""The KKT residuals of a kernel machine that concern α."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from convexsvm._base.arrays import EPS, Floats, Indices, Mask, typical
+from convexsvm._base.lazy import cached_property
+from convexsvm._kernels.exact import exact_sum
+from convexsvm._machines.certificate.expansion import Expansion
+from convexsvm._results.verdict import Finding, ratio, relative, worst_finding, worst_rows
+
+# A residual within this many first-order rounding estimates may be rounding alone.
+ROUNDINGS = 4
+
+
+@dataclass(frozen=True)
+class Equality:
+    """Σ signs·α = total over a span of the multipliers, and its own multiplier."""
+
+    span: slice
+    total: float
+    intercept: float  # about the operator's centre
+
+
+@dataclass(frozen=True)
+class _Violations:
+    """Within one equality, over the spread of f."""
+
+    of_pair: float
+    of_intercept: float
+    by_variable: Floats
+    to_bound: Floats  # how far each α is from the bound that its constraint's excess asks for
+
+
+@dataclass(frozen=True, kw_only=True)
+class Multipliers:
+    """A candidate α with its box 0 ≤ α ≤ `upper`, and its classifier."""
+
+    alpha: Floats
+    upper: Floats
+    signs: Floats
+    target: Floats
+    equalities: Sequence[Equality]
+    present: Indices
+    expansion: Expansion
+    lengths: Floats  # of the rows in feature space, raised to the typical one
+    tol: float
+    unit: float = 1.0  # the scale of f
+    least_spread: float = 0.0  # stands in for the range of an f that is level
+    intercept_noise: float = 0.0  # from storing b in the caller's terms
+    # Not so for our own answers: an f that is small but not 0 still ranks the rows, and a solver
+    # that goes on can find it.
+    may_be_level: bool
+    rows: Indices  # the caller's number of each multiplier's row
+
+    @property
+    def _is_classifier(self) -> bool:
+        return self.target is self.signs
+
+    @cached_property
+    def radius(self) -> float:
+        return float(self.lengths.min())
+
+    @cached_property
+    def balance_noise(self) -> float:
+        """How far β moves with the rounding error in yᵀα."""
+        return EPS * self.largest * self.radius
+
+    @cached_property
+    def largest(self) -> float:
+        return float(np.abs(self.alpha).max())
+
+    @cached_property
+    def imbalance(self) -> float:
+        signed = self.alpha * self.signs
+        return max(abs(exact_sum(np.append(signed[e.span], -e.total))) for e in self.equalities)
+
+    @cached_property
+    def outside_box(self) -> Floats:
+        return np.maximum(np.maximum(-self.alpha, self.alpha - self.upper), 0.0)
+
+    @cached_property
+    def range_of_f(self) -> float:
+        return max(float(np.ptp(self.expansion.values[self.present])), self.least_spread)
+
+    @property
+    def spread(self) -> float:
+        """The range of f, up to the unit. At a tiny C all of f is within `tol` of ±1."""
+        return min(self.unit, self.range_of_f)
+
+    @cached_property
+    def level_scale(self) -> float:
+        """Beside this an f may count as level: what a typical multiplier on its bound does to it.
+
+        Where the optimum has β = 0, these effects cancel, and the range of f is only the error in
+        α. It is at most the unit and, where the sign of f gives a label, the size of f, so that an
+        error below it changes no label.
+        """
+        if not self.may_be_level:
+            return 0.0
+        scale = min(self.unit, min(typical(self.upper), self.largest) * self.radius**2)
+        if self._is_classifier or not self.target.any():
+            return min(scale, *(abs(equality.intercept) for equality in self.equalities))
+        return scale
+
+    def blame(self, shares: Floats, value: float) -> str:
+        """The rows with the largest `shares` in a condition, if its `value` fails."""
+        return worst_rows(shares, self.rows) if value > self.tol else ""
+
+    def dual_feasibility(self) -> Finding:
+        """The violation of the box, over max α."""
+        value = ratio(self.outside_box.max(), self.largest)
+        words = "alpha is negative or above its upper bound"
+        return value, words + self.blame(self.outside_box, value)
+
+    def stationarity(self) -> Finding:
+        """The larger of ‖β − Σαᵢyᵢxᵢ‖/‖β‖ and |yᵀα|/Σα."""
+        balance = ratio(self.imbalance, np.abs(self.alpha).sum())
+        noise = self.expansion.mismatch_noise + self.balance_noise
+        mismatch = float(self._over_norm(self.expansion.mismatch, noise))
+        if mismatch > balance:
+            return mismatch, "coef is not the sum of alpha * y * x"
+        if self._is_classifier:
+            return balance, "the equality sum(alpha * y) = 0 is broken"
+        return balance, "the sums of alpha are not what the dual's equalities require"
+
+    def complementarity(self) -> Finding:
+        """The maximal pair violation over `spread`.
+
+        A row whose αy can still rise needs y − (f − b) ≤ b, and one whose αy can fall needs the
+        opposite. The pair violation is by how much no b can serve both kinds.
+        """
+        value, words = worst_finding(
+            (max(v.of_pair for v in self._violations), "margins do not match their alpha"),
+            (
+                max(v.of_intercept for v in self._violations),
+                "the intercept does not fit the margins",
+            ),
+            (self._effect_of_repair(), "making alpha feasible could move f"),
+        )
+        return value, words + self.blame(self.residuals, value)
+
+    def is_untidy(self) -> bool:
+        """Whether α fails as an interior-point answer does: near its bounds but not on them.
+
+        Such a method makes each product of a multiplier and its constraint's excess small. If a
+        product is under `tol`, one of its factors is under √tol.
+        """
+        near = self.tol**0.5
+        if not (loose := np.flatnonzero(self.residuals > near)).size:
+            return False
+        distance = np.concatenate([v.to_bound for v in self._violations])[loose]
+        effect = self._over_norm(distance * self.lengths[loose], self.balance_noise)
+        return bool(((distance > 0) & (distance <= near * self.largest) & (effect <= near)).all())
+
+    def _effect_of_repair(self) -> float:
+        """On β, or on f, where a kernel's far origin gives an imbalance a long lever."""
+        infeasibility = max(self.imbalance, float(self.outside_box.max()))
+        on_beta = self._effect(infeasibility, self.unit, self.radius)
+        on_f = self._over(self.expansion.tilt, self.range_of_f, self.expansion.alpha_noise)
+        return float(np.maximum(on_beta, on_f))
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """How far each constraint is from what its multiplier requires."""
+        return np.concatenate([violations.by_variable for violations in self._violations])
+
+    @cached_property
+    def _violations(self) -> list[_Violations]:
+        return [self._violations_in(equality) for equality in self.equalities]
+
+    def _violations_in(self, equality: Equality) -> _Violations:
+        span = equality.span
+        alpha, upper, target = self.alpha[span], self.upper[span], self.target[span]
+        # Subtracting the nearest target first keeps the digits of an f − b that is tiny.
+        shift = target[np.abs(target - equality.intercept).argmin()]
+        if abs(shift - equality.intercept) > abs(equality.intercept):
+            shift = 0.0
+        levels = (target - shift) - self.expansion.values[span]
+        intercept = equality.intercept - shift
+        force = np.abs(levels - intercept)
+        lengths, positive = self.lengths[span], self.signs[span] > 0
+        can_grow = (upper > 0) & ~self._negligible(upper - alpha, force, lengths)
+        can_shrink = (upper > 0) & ~self._negligible(alpha, force, lengths)
+        rising = np.where(np.where(positive, can_grow, can_shrink), levels, -np.inf)
+        falling = np.where(np.where(positive, can_shrink, can_grow), levels, np.inf)
+        highest, lowest = float(rising.max()), float(falling.min())
+
+        def violations(level: float) -> Floats:
+            return np.maximum(np.maximum(rising - level, level - falling), 0.0)
+
+        def over_spread(violation: Floats | float, noise: float = 0.0) -> Floats | np.float64:
+            noise += self.expansion.alpha_noise + self.balance_noise * self.radius
+            if not self._is_classifier:  # these targets were rounded, unlike ±1
+                noise += EPS * abs(equality.intercept)
+            return self._over(violation, self.spread, noise)
+
+        nearest_sound = float(np.clip(intercept, min(highest, lowest), max(highest, lowest)))
+        at_intercept = violations(intercept)
+        if not self._is_classifier:  # whose unit wild values of y cannot inflate
+            at_intercept = np.asarray(over_spread(at_intercept, self.intercept_noise))
+        rows = np.maximum(over_spread(violations(nearest_sound)), at_intercept)
+        pair = over_spread(max(highest - lowest, 0.0))
+        to_bound = np.where((levels > intercept) == positive, upper - alpha, alpha)
+        return _Violations(float(pair), float(at_intercept.max()), rows, to_bound)
+
+    def resolution(self) -> float:
+        """The residuals that rounding α to float64 can leave in an exact answer."""
+        mismatch = self.expansion.mismatch_noise / max(self.expansion.norm, self.unit / self.radius)
+        return max(mismatch, float(self._effect(EPS * self.largest, self.unit, self.radius)))
+
+    def _negligible(self, distance: Floats, force: Floats, lengths: Floats) -> Mask:
+        """Whether α counts as on a bound. Other solvers' multipliers rarely sit exactly there."""
+        negligible = distance <= 0
+        near = np.flatnonzero(~negligible & (distance <= self.tol * self.largest))
+        negligible[near] = self._effect(distance[near], force[near], lengths[near]) <= self.tol
+        return negligible
+
+    def _effect(
+        self, move: Floats | float, force: Floats | float, length: Floats | float
+    ) -> Floats | np.float64:
+        """What moving one α does to β, as a share of ‖β‖ or, through the gap, of ‖β‖².
+
+        Being small beside max α is not enough. At C = 1e8 two conflicting rows have α = 1e8, while
+        multipliers near 1 decide the classifier.
+        """
+        norm = self.expansion.norm
+        lever = np.minimum(length, force / norm) if norm else length
+        return self._over_norm(move * lever, self.balance_noise)
+
+    def _over_norm(self, change: Floats | float, noise: float) -> Floats | np.float64:
+        # A change in β moves f by about the radius times as much.
+        radius = self.radius
+        return self._over(change * radius, self.expansion.norm * radius, noise * radius)
+
+    def _over(self, error: Floats | float, size: float, noise: float) -> Floats | np.float64:
+        """An error in f over the `size` of f. Or, if both are small, each over `level_scale`."""
+        share = relative(error, size, unit=self.unit, noise=ROUNDINGS * noise)
+        if size >= self.level_scale:
+            return share
+        return np.minimum(share, np.maximum(error, size) / self.level_scale)

@@ -1,0 +1,1 @@
+"""`SVC` and its kin, pairs of classes, cross-validation and `audit`."""

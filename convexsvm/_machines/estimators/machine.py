@@ -1,0 +1,189 @@
+"""What the five kernel machines share: the parameters of the solver, and the fitted model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import get_config
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from convexsvm._base.arrays import Floats, Indices, Labels, Matrix, dense
+from convexsvm._base.inputs import as_count, check_flag
+from convexsvm._base.threads import thread_count
+from convexsvm._conic.methods import CVXPY_METHODS
+from convexsvm._estimator.base import Estimator, warn_the_user
+from convexsvm._estimator.inputs import validated_rows
+from convexsvm._kernels.dask.intake import by_blocks, is_remote
+from convexsvm._kernels.dask.shards import fetched
+from convexsvm._kernels.formulas import Linear
+from convexsvm._kernels.gpu.devices import available_device
+from convexsvm._kernels.prediction import expansions, linear_values
+from convexsvm._machines.estimators.jobs import Fit, Job, TrainingSet, solve_jobs, worst_fit
+from convexsvm._machines.estimators.parameters import check_kernel, gamma_of, kernel_of, takes_gram
+from convexsvm._machines.estimators.rows import training_rows
+from convexsvm._machines.problems.kernel_problem import KernelProblem
+from convexsvm._results.advice import advice_for
+from convexsvm._results.certificate import Certificate
+from convexsvm._results.options import Options
+
+
+class KernelMachine(Estimator):
+    kernel: Any
+    tol: float
+    shrinking: bool
+    cache_size: float
+    verbose: Any
+    max_iter: int
+    method: str
+    warm_start: bool
+    time_limit: float | None
+    n_jobs: int | None
+    device: str
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = takes_gram(self)
+        tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def coef_(self) -> Matrix:
+        """β, of shape (problems, features). Only the linear kernel has it."""
+        check_is_fitted(self)
+        if self._coef is None:
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        coef = self._coef.view()
+        coef.setflags(write=False)
+        return self._in_layout(coef)
+
+    def _problem(self, **data: Any) -> KernelProblem:
+        """The problem that the parameters state on these data."""
+        raise NotImplementedError
+
+    def _options(self) -> Options:
+        """Check the parameters that need no data."""
+        check_kernel(self.kernel)
+        check_flag(self.shrinking, "shrinking")
+        check_flag(self.warm_start, "warm_start")
+        if self.method not in ("auto", "smo", "interior_point", *CVXPY_METHODS):
+            raise ValueError(
+                'method must be "auto", "smo", "interior_point", "primal" or "dual", '
+                f"but is {self.method!r}."
+            )
+        options = Options.checked(
+            tol=self.tol,
+            max_iter=None if as_count(self.max_iter, "max_iter", -1) == -1 else self.max_iter,
+            time_limit=self.time_limit,
+            cache_size=self.cache_size,
+            n_jobs=self.n_jobs,
+            device=self.device,
+        )
+        return replace(options, shrinking=bool(self.shrinking), reports_stages=False)
+
+    def _training_rows(self, X: Any) -> Matrix:
+        rows = training_rows(self, X)
+        # A data frame of sparse columns counts as dense, and a Gram matrix has been made dense.
+        self._sparse = rows.is_sparse if is_remote(X) else sp.issparse(X) and sp.issparse(rows)
+        return rows
+
+    def _training_set(self, X: Matrix, y: Labels | None, weights: Floats) -> TrainingSet:
+        """Choose the kernel, whose gamma may depend on the data."""
+        self._gamma = gamma_of(self, X, weights)
+        self._kernel = kernel_of(self, self._gamma)
+        return TrainingSet(self._problem, X, y, weights, self._kernel)
+
+    def _starts_warm(self, X: Matrix) -> bool:
+        same_shape = getattr(self, "shape_fit_", None) == X.shape
+        return bool(self.warm_start) and same_shape and self.method in ("auto", "smo")
+
+    def _solve(self, training: TrainingSet, jobs: Sequence[Job], options: Options) -> list[Fit]:
+        verbose = bool(self.verbose)
+        return solve_jobs(training, jobs, self.method, options, n_jobs=self.n_jobs, verbose=verbose)
+
+    def _warn_if_short(self, fits: Sequence[Fit]) -> None:
+        if short := sum(not fit.certificate.satisfied for fit in fits):
+            worst = worst_fit(fits)
+            where = f" in {short} of {len(fits)} pairs of classes" * (len(fits) > 1)
+            warn_short(self, where, worst.status, worst.certificate)
+
+    def _store(
+        self, X: Matrix, fits: Sequence[Fit], support: Indices, dual_coef: Floats, sign: float = 1.0
+    ) -> None:
+        self.support_: Any = support.astype(np.int32)
+        self.support_vectors_ = (
+            np.empty((0, 0)) if takes_gram(self) else self._in_layout(fetched(X[support]))
+        )
+        # Adding 0 turns −0 into 0.
+        self.dual_coef_ = self._in_layout(sign * dual_coef + 0.0)
+        self.intercept_ = sign * np.array([fit.intercept for fit in fits]) + 0.0
+        linear = isinstance(self._kernel, Linear)
+        self._coef = sign * np.array([fit.coef for fit in fits]) + 0.0 if linear else None
+        self._zero_within = np.array([fit.zero_within for fit in fits])
+        self._centre: Any = fits[0].centre
+        self.certificate_ = worst_fit(fits).certificate
+        self.fit_status_ = int(not self.certificate_.satisfied)
+        self.shape_fit_ = X.shape
+
+    def _in_layout(self, matrix: Matrix) -> Matrix:
+        """Sparse after a sparse fit, in the type that scikit-learn is set to return."""
+        if not self._sparse:
+            return matrix
+        arrays = get_config().get("sparse_interface") == "sparray"
+        return sp.csr_array(matrix) if arrays else sp.csr_matrix(matrix)
+
+    def _new_rows(self, X: Any) -> Matrix:
+        check_is_fitted(self)
+        return validated_rows(self, X, reset=False, keep_float32=takes_gram(self))
+
+    def _values(self, X: Matrix, columns: Sequence[Indices], groups: Sequence[slice]) -> Floats:
+        """f of every problem. Each group of support vectors adds to its own `columns`."""
+        if self._coef is not None:
+            return linear_values(X, self._centre, self._coef, self.intercept_)
+        values = np.repeat(self.intercept_[:, None], X.shape[0], axis=1)  # a problem to a row
+        vectors = sp.csr_array(self.support_vectors_) if self._sparse else self.support_vectors_
+        weights, n_threads = dense(self.dual_coef_), thread_count(self.n_jobs)
+        device = available_device(self.device)
+        parts = expansions(
+            self._kernel, X, vectors, self.support_, weights, groups, n_threads, device
+        )
+        for batch, group, part in parts:
+            for column, own in zip(columns[group], part.T, strict=True):
+                values[column, batch] += own
+        return values.T
+
+    def _snapped(self, values: Floats) -> Floats:
+        """Values within rounding of 0 become 0, so that rounding cannot choose a label."""
+        values[np.abs(values) <= self._zero_within] = 0.0
+        return values
+
+
+class SingleMachine(KernelMachine):
+    """A kernel machine that solves one problem."""
+
+    def _fit_one(self, X: Matrix, y: Floats | None, weights: Floats, options: Options) -> None:
+        rows, warm = np.flatnonzero(weights), None
+        if self._starts_warm(X):
+            last = np.zeros(X.shape[0])
+            last[self.support_] = dense(self.dual_coef_)[0]
+            warm = last[rows]
+        (fit,) = self._solve(self._training_set(X, y, weights), [Job(rows, warm)], options)
+        self._store(X, [fit], fit.support, fit.dual_coef[None])
+        self.n_support_ = np.array([len(fit.support)], np.int32)
+        self.n_iter_ = fit.steps
+        self._warn_if_short([fit])
+
+    @by_blocks
+    def _value(self, X: Any) -> Floats:
+        return self._values(self._new_rows(X), [np.array([0])], [slice(None)])[:, 0]
+
+
+def warn_short(estimator: Estimator, where: str, status: str, worst: Certificate) -> None:
+    """The one warning for all the problems of a fit that fell short."""
+    warn_the_user(
+        f'{type(estimator).__name__} stopped with status "{status}", short of tol={worst.tol:g}'
+        f"{where}. {worst.reason} {advice_for(status)}".rstrip(),
+        ConvergenceWarning,
+    )

@@ -1,0 +1,150 @@
+"""`OneClassSVM`."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from convexsvm._base.arrays import Floats, Labels
+from convexsvm._estimator.base import warn_the_user
+from convexsvm._machines.estimators.docstrings import with_shared_text
+from convexsvm._machines.estimators.machine import SingleMachine
+from convexsvm._machines.estimators.parameters import row_weights
+from convexsvm._machines.estimators.rows import paired_rows
+from convexsvm._machines.problems.nu import OneClass
+
+
+@with_shared_text
+class OneClassSVM(OutlierMixin, SingleMachine):
+    """Support estimation and outlier detection, which can stand in for scikit-learn's.
+
+    It solves a `OneClass`, with the weights w::
+
+        min ½‖β‖² + Σwᵢ(ξᵢ − νρ)  with  h(xᵢ)ᵀβ ≥ ρ − ξᵢ  and  ξ ≥ 0
+
+    f(x) = h(x)ᵀβ − ρ is negative outside the region that it estimates to hold the data.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        In (0, 1]. It is at least the share of outliers, and at most that of the support vectors.
+    {kernel, degree, gamma, coef0, shrinking, tol, cache_size, verbose, max_iter}
+    {method, warm_start, time_limit, n_jobs, device}
+
+    Attributes
+    ----------
+    offset_ : array of shape (1,)
+        ρ, by which `score_samples` exceeds `decision_function`.
+    {attributes of one problem}
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        method: str = "auto",
+        warm_start: bool = False,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self.nu = nu
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.tol = tol
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.method = method
+        self.warm_start = warm_start
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+        self.device = device
+
+    @with_shared_text
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Estimate the region that holds the data.
+
+        Parameters
+        ----------
+        {training X}
+        y : any, default=None
+            Ignored.
+        {sample_weight}
+
+        {outcome of fit}
+        UserWarning
+            If the optimal f is 0, as with a linear kernel on centred data.
+        """
+        with self._all_or_nothing():
+            options = self._options()
+            X, _, sample_weight = paired_rows(self, X, None, sample_weight)
+            X = self._training_rows(X)
+            self._fit_one(X, None, row_weights(sample_weight, X.shape[0]), options)
+            self.offset_ = 0.0 - self.intercept_
+            if self.certificate_.optimal and abs(self.offset_[0]) <= self._zero_within[0]:
+                warn_the_user(
+                    "The origin of feature space lies amid the data, so the optimal f is 0 and "
+                    'every point is an inlier. Do not centre X, or use kernel="rbf".'
+                )
+        return self
+
+    @with_shared_text
+    def decision_function(self, X: Any) -> Floats:
+        """f(x), which is negative for an outlier.
+
+        Parameters
+        ----------
+        {new X}
+
+        Returns
+        -------
+        array of shape (rows,)
+            A value within its rounding error of 0 is exactly 0.
+        """
+        return self._snapped(self._value(X))
+
+    @with_shared_text
+    def score_samples(self, X: Any) -> Floats:
+        """The decision function without its intercept.
+
+        Parameters
+        ----------
+        {new X}
+
+        Returns
+        -------
+        array of shape (rows,)
+            f(x) + `offset_`. The lower it is, the more unusual the row.
+        """
+        return self.decision_function(X) + self.offset_
+
+    @with_shared_text
+    def predict(self, X: Any) -> Labels:
+        """Tell inliers from outliers.
+
+        Parameters
+        ----------
+        {new X}
+
+        Returns
+        -------
+        array of shape (rows,)
+            1 where f(x) ≥ 0, and −1 for an outlier.
+        """
+        return np.where(self.decision_function(X) >= 0, 1, -1)
+
+    def _problem(self, **data: Any) -> OneClass:
+        return OneClass(**data, nu=self.nu)

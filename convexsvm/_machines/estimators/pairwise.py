@@ -1,0 +1,137 @@
+"""The classifier that solves a problem for each pair of classes, and lets them vote."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from convexsvm._base.arrays import Floats, Indices, Labels, Matrix, dense
+from convexsvm._base.inputs import check_flag
+from convexsvm._estimator.inputs import training_labels
+from convexsvm._estimator.score import ScoreByBlocks
+from convexsvm._kernels.dask.intake import by_blocks
+from convexsvm._machines.estimators import pairs
+from convexsvm._machines.estimators.docstrings import with_shared_text
+from convexsvm._machines.estimators.jobs import Fit, Job
+from convexsvm._machines.estimators.machine import KernelMachine
+from convexsvm._machines.estimators.parameters import class_factors, row_weights
+from convexsvm._machines.estimators.rows import paired_rows
+from convexsvm._results.options import Options
+
+
+class PairwiseClassifier(ScoreByBlocks, ClassifierMixin, KernelMachine):
+    class_weight: Any
+    decision_function_shape: str
+    break_ties: bool
+
+    @with_shared_text
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit every pair of classes.
+
+        Parameters
+        ----------
+        {training X, labels, sample_weight}
+
+        {outcome of fit}
+        """
+        with self._all_or_nothing():
+            options = self._options()
+            X, y, sample_weight = paired_rows(self, X, y, sample_weight)
+            X = self._training_rows(X)
+            fits = self._fit_pairs(X, training_labels(self, X, y), sample_weight, options)
+            self._warn_if_short(fits)
+        return self
+
+    @by_blocks
+    @with_shared_text
+    def decision_function(self, X: Any) -> Floats:
+        """{decision_function}"""
+        values = self._pair_values(X)
+        if len(self.classes_) == 2:
+            return values[:, 0]
+        if self.decision_function_shape == "ovo":
+            return values
+        return pairs.scores(values, len(self.classes_))
+
+    @by_blocks
+    @with_shared_text
+    def predict(self, X: Any) -> Labels:
+        """{predict}"""
+        values, n_classes = self._pair_values(X), len(self.classes_)
+        if not self.break_ties:
+            votes = pairs.tally(pairs.sign_of_later(n_classes) * values < 0, n_classes)
+            return self.classes_[votes.argmax(axis=1)]
+        if n_classes == 2:
+            return self.classes_[(values[:, 0] > 0).astype(np.intp)]
+        return self.classes_[pairs.scores(values, n_classes).argmax(axis=1)]
+
+    def _check_pairs(self, totals: Floats) -> None:
+        """Raise what the classes' total weights tell before any pair is solved."""
+
+    def _warm_factor(self, alpha: Floats, weights: Floats) -> float:
+        """The factor from the last fit's `dual_coef_` to a start for this one."""
+        raise NotImplementedError
+
+    def _options(self) -> Options:
+        if self.decision_function_shape not in ("ovr", "ovo"):
+            raise ValueError(
+                'decision_function_shape must be "ovr" or "ovo", '
+                f"but is {self.decision_function_shape!r}."
+            )
+        check_flag(self.break_ties, "break_ties")
+        return super()._options()
+
+    def _fit_pairs(self, X: Matrix, y: Labels, sample_weight: Any, options: Options) -> list[Fit]:
+        """`fit` on a checked X and y, without its warning."""
+        before = getattr(self, "classes_", [])
+        codes, weights = self._weigh_classes(y, sample_weight)
+        self._check_pairs(np.bincount(codes + 1, weights)[1:].astype(float))
+        warm = self._starts_warm(X) and np.array_equal(before, self.classes_)
+        jobs = list(self._jobs(codes, weights, warm=warm))
+        fits = self._solve(self._training_set(X, y, weights), jobs, options)
+        self._store_pairs(X, codes, fits)
+        return fits
+
+    def _weigh_classes(self, y: Labels, sample_weight: Any) -> tuple[Indices, Floats]:
+        """Set the classes. Give each row's class number, which is −1 at weight 0, and weight."""
+        weights = row_weights(sample_weight, len(y))
+        labels, codes = np.unique(y, return_inverse=True)
+        factors = class_factors(self.class_weight, labels, codes, weights)
+        weights = weights * factors[codes]
+        present = np.bincount(codes, weights) > 0
+        if present.sum() < 2:
+            where = " among the rows of positive weight" * (len(labels) > 1)
+            raise ValueError(f"y has {present.sum()} class{where}. Two or more are needed.")
+        self.classes_, self.class_weight_ = labels[present], factors[present]
+        return np.where(weights > 0, np.cumsum(present)[codes] - 1, -1), weights
+
+    def _jobs(self, codes: Indices, weights: Floats, *, warm: bool) -> Iterator[Job]:
+        members = [np.flatnonzero(codes == code) for code in range(len(self.classes_))]
+        if warm:
+            last = pairs.unpacked(
+                dense(self.dual_coef_), self.support_, self.n_support_, len(codes)
+            )
+        for first, second in pairs.pairs(len(members)):
+            rows, alpha = np.sort(np.append(members[first], members[second])), None
+            if warm:
+                alpha = np.abs(next(last)[rows])
+                alpha *= self._warm_factor(alpha, weights[rows]) if alpha.any() else 0.0
+            yield Job(rows, alpha, pairs.name(self.classes_, (first, second)))
+
+    def _store_pairs(self, X: Matrix, codes: Indices, fits: Sequence[Fit]) -> None:
+        n_classes, support = len(self.classes_), pairs.support_by_class(fits, codes)
+        dual_coef = pairs.packed(fits, codes, support, n_classes)
+        self._store(X, fits, support, dual_coef, pairs.sign_of_later(n_classes))
+        self.n_support_ = np.bincount(codes[support], minlength=n_classes).astype(np.int32)
+        self.n_iter_ = np.array([fit.steps for fit in fits])
+        labels = self.classes_.tolist()
+        self.certificates_ = {
+            (labels[first], labels[second]): fit.certificate
+            for (first, second), fit in zip(pairs.pairs(n_classes), fits, strict=True)
+        }
+
+    def _pair_values(self, X: Any) -> Floats:
+        rows, groups = self._new_rows(X), pairs.class_slices(self.n_support_)
+        columns = list(pairs.pairs_of_each_class(len(groups)))
+        return self._snapped(self._values(rows, columns, groups))

@@ -1,0 +1,133 @@
+"""From scikit-learn's parameters to kernels and weights."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from convexsvm._base.arrays import Floats, Labels, Matrix, spans, squared_norms
+from convexsvm._base.inputs import as_count, as_number, as_weights
+from convexsvm._base.labels import first_labels
+from convexsvm._base.threads import single_threaded_blas
+from convexsvm._kernels.dask.shards import RemoteMatrix
+from convexsvm._kernels.formulas import RBF, Custom, Kernel, Linear, Polynomial, Precomputed, Tanh
+
+# Entries of X that are centred at a time (8 MB).
+_BATCH_ENTRIES = 2**20
+WITH_GAMMA = ("rbf", "poly", "sigmoid")
+_KERNEL_NAMES = ("linear", *WITH_GAMMA, "precomputed")
+
+
+def check_kernel(kernel: Any) -> None:
+    known = kernel in _KERNEL_NAMES if isinstance(kernel, str) else callable(kernel)
+    if not known or isinstance(kernel, type):
+        shown = "a matrix, which belongs in X" if np.ndim(kernel) == 2 else repr(kernel)
+        raise ValueError(
+            'kernel must be "linear", "poly", "rbf", "sigmoid", "precomputed", a function or a '
+            f"kernel such as RBF(0.5), but is {shown}."
+        )
+
+
+def kernel_of(estimator: Any, gamma: float) -> Kernel:
+    """The kernel that an estimator's parameters describe, given the value of its gamma."""
+    kernel = estimator.kernel
+    check_kernel(kernel)
+    if isinstance(kernel, Kernel):
+        return kernel
+    if callable(kernel):
+        return Custom(kernel)
+    degree, coef0 = as_count(estimator.degree, "degree", 0), as_number(estimator.coef0, "coef0")
+    if (kernel == "rbf" and gamma == 0) or (kernel == "poly" and degree == 0):
+        return Polynomial(1, gamma=0.0, coef0=1.0)  # the constant 1
+    match kernel:
+        case "linear":
+            return Linear()
+        case "rbf":
+            return RBF(gamma)
+        case "poly":
+            return Polynomial(degree, gamma, coef0)
+        case "sigmoid":
+            return Tanh(gamma, coef0)
+    return Precomputed()
+
+
+def takes_gram(estimator: Any) -> bool:
+    kernel = estimator.kernel
+    return kernel == "precomputed" if isinstance(kernel, str) else isinstance(kernel, Precomputed)
+
+
+def gamma_of(estimator: Any, X: Matrix, weights: Floats) -> float:
+    """The value of an estimator's gamma, or 0 if its kernel has none."""
+    gamma = estimator.gamma
+    if not isinstance(gamma, str):
+        return as_number(gamma, "gamma", at_least=0)
+    if gamma not in ("scale", "auto"):
+        raise ValueError(f'gamma must be "scale", "auto" or a number, but is {gamma!r}.')
+    if estimator.kernel not in WITH_GAMMA:
+        return 0.0
+    if gamma == "auto":
+        return 1 / X.shape[1]
+    with single_threaded_blas():
+        variance = _moments(X, weights)[1]
+    return 1 / (X.shape[1] * variance) if variance else 1.0
+
+
+def row_weights(sample_weight: Any, n_rows: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    same = isinstance(sample_weight, Real)
+    return as_weights([sample_weight] * n_rows if same else sample_weight, n_rows)
+
+
+def class_factors(class_weight: Any, labels: Labels, codes: np.ndarray, weights: Floats) -> Floats:
+    """The weight of each class. "balanced" makes the total weights of the classes equal."""
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(codes, weights, len(labels))
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+    if class_weight is None:
+        return np.ones(len(labels))
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(
+            f'class_weight must be None, "balanced" or a dictionary, but is {class_weight!r}.'
+        )
+    for label, weight in class_weight.items():
+        as_number(weight, f"class_weight[{label!r}]", at_least=0)
+    keys = [key_of(label, class_weight) for label in labels.tolist()]
+    # A dictionary that covers every class may name more, since a fold can lack some.
+    strays = [key for key in class_weight if key not in keys]
+    if strays and not all(key in class_weight for key in keys):
+        shown = first_labels(labels)
+        raise ValueError(f"class_weight names {strays[0]!r}, but the labels in y are {shown}.")
+    return np.array([class_weight.get(key, 1.0) for key in keys], float)
+
+
+def key_of(label: Any, class_weight: Mapping[Any, float]) -> Any:
+    """The label itself or, as in scikit-learn, the whole number that its text spells."""
+    if isinstance(label, str) and label not in class_weight:
+        with suppress(ValueError):
+            return int(label)
+    return label
+
+
+def _moments(X: Matrix, weights: Floats) -> tuple[float, float, float]:
+    """The mean and variance of X's entries, with each row repeated by its weight, and Σ weights."""
+    total = float(weights.sum())
+    if isinstance(X, RemoteMatrix):
+        parts = X.shards[weights > 0].each(_moments, weights=weights[weights > 0])
+        means, variances, totals = np.transpose(parts)
+        mean = means[0] + totals @ (means - means[0]) / total
+        return mean, float(totals @ (variances + (means - mean) ** 2)) / total, total
+    shares, width = weights / (total * X.shape[1]), X.shape[1]
+    # An entry is taken off first, so that a constant X has a variance of exactly 0.
+    origin = float(X[int(weights.argmax()), 0])
+    if sp.issparse(X):
+        counts = np.diff(X.indptr)
+        values = np.append(X.data, 0.0) - origin
+        masses = np.append(np.repeat(shares, counts), shares @ (width - counts))
+        return origin + masses @ values, float(masses @ (values - masses @ values) ** 2), total
+    batches = list(spans(len(X), _BATCH_ENTRIES // width))
+    mean = origin + sum(shares[rows] @ (X[rows] - origin).sum(axis=1) for rows in batches)
+    return mean, float(sum(shares[rows] @ squared_norms(X[rows] - mean) for rows in batches)), total

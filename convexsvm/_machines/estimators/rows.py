@@ -1,0 +1,49 @@
+"""A kernel machine's X, checked once for all the problems of a fit."""
+
+from typing import Any
+
+import scipy.sparse as sp
+
+from convexsvm._base.arrays import Matrix
+from convexsvm._base.columns import check_same_columns, column_names
+from convexsvm._base.inputs import (
+    as_matrix,
+    as_symmetric,
+    check_magnitude,
+)
+from convexsvm._estimator.inputs import validated_rows
+from convexsvm._kernels.dask.intake import is_remote, taken_together, with_names
+from convexsvm._kernels.dask.shards import not_by_blocks
+from convexsvm._machines.estimators.parameters import takes_gram
+
+
+def paired_rows(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
+    """A kernel machine's data, with a Dask X on its workers and the rest from the same run."""
+    if is_remote(X) and takes_gram(estimator):
+        raise not_by_blocks("A precomputed kernel")
+    return taken_together(X, y, sample_weight)
+
+
+def training_rows(estimator: Any, X: Any, *, record: bool = True) -> Matrix:
+    """A kernel machine's X, with every check that its problems would make, so that they borrow it.
+
+    A Dask X has been through `paired_rows`. `record` sets the estimator's `n_features_in_` and
+    `feature_names_in_`.
+    """
+    # The type of a Gram matrix tells the check of its definiteness how precise it is.
+    gram = takes_gram(estimator)
+    if not record:
+        fitted_names = tuple(getattr(estimator, "feature_names_in_", ()))
+        check_same_columns(column_names(X), fitted_names, order_only=True)
+    if is_remote(X):
+        if record:  # The workers have checked the values, so a row of zeros can stand in.
+            stand_in = sp.csr_array(X[:1].shape)
+            validated_rows(estimator, with_names(stand_in, X.columns), reset=True)
+    elif record:
+        X = validated_rows(estimator, X, reset=True, keep_float32=gram)
+    else:
+        X = as_matrix(X, "X", keep_float32=gram, copy=False)
+    if gram:
+        return as_symmetric(X, "X, the precomputed Gram matrix,", X.shape[0], "training row")
+    check_magnitude(X)
+    return X

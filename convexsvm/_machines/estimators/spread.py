@@ -1,0 +1,65 @@
+"""How the tasks of one fit share this process's threads and cache, and when joblib takes them."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+import joblib
+from joblib.parallel import get_active_backend
+
+from convexsvm._base.limits import Limits
+from convexsvm._base.threads import for_each
+from convexsvm._results.options import Options
+
+T = TypeVar("T")
+
+# Each task gets this part of the cache whatever the threads, since its size affects rounding. So
+# this many run at once, or more if the whole matrix of each fits in a smaller part.
+_CACHE_SHARES = 4
+
+
+def can_spread(n_jobs: int | None) -> bool:
+    """Whether the caller chose a joblib backend, which has several workers at this `n_jobs`."""
+    # A preference has no effect on a chosen backend. Inside its workers joblib chooses by itself.
+    threads, processes = (get_active_backend(prefer=kind)[0] for kind in ("threads", "processes"))
+    chosen = type(threads) is type(processes) and not threads.nesting_level
+    return chosen and joblib.effective_n_jobs(n_jobs) > 1
+
+
+def matrix_megabytes(rows: int) -> float:
+    return 8 * rows**2 / 2**20
+
+
+def shared_cache(options: Options, rows: int) -> tuple[int, Options]:
+    """How many problems of so many rows the cache can serve at once, and the options of each."""
+    lanes = max(_CACHE_SHARES, int(options.cache_size / matrix_megabytes(rows)))
+    return lanes, replace(options, cache_size=options.cache_size / _CACHE_SHARES)
+
+
+def side_by_side(
+    task: Callable[[int, Options], T], count: int, lanes: int, options: Options, limits: Limits
+) -> list[T]:
+    """`task(number, options)` for each number, up to `lanes` at once, which share the threads.
+
+    The first error or Ctrl-C makes the other tasks give up, through `limits`, and is raised.
+    """
+    lanes = min(lanes, count, options.n_threads)
+    each = replace(options, n_threads=options.n_threads // lanes)
+    results: dict[int, T] = {}
+    first_failure = threading.Lock()
+
+    def run(number: int) -> None:
+        try:
+            results[number] = task(number, each)
+        except BaseException:
+            if first_failure.acquire(blocking=False):
+                limits.abandon()
+                raise
+
+    try:
+        for_each(run, range(count), lanes)
+    except KeyboardInterrupt:  # while this thread was waiting for the others
+        limits.abandon()
+        raise
+    return [results[number] for number in range(count)]

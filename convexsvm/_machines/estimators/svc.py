@@ -1,0 +1,190 @@
+"""`SVC` and `NuSVC`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from convexsvm._base.arrays import Floats, Indices, Matrix
+from convexsvm._base.inputs import as_number
+from convexsvm._machines.estimators.docstrings import with_shared_text
+from convexsvm._machines.estimators.jobs import Fit
+from convexsvm._machines.estimators.pairwise import PairwiseClassifier
+from convexsvm._machines.problems.margin import BinaryProblem, HardMargin, SoftMargin
+from convexsvm._machines.problems.nu import NuMargin, as_nu, check_feasible_nu
+from convexsvm._results.options import Options
+
+
+def margin_problem(C: float, **data: Any) -> BinaryProblem:
+    return HardMargin(**data) if math.inf == C else SoftMargin(**data, C=C)
+
+
+@with_shared_text
+class SVC(PairwiseClassifier):
+    """The support vector classifier, which can stand in for scikit-learn's.
+
+    For each pair of classes it solves a `SoftMargin`, with y = ±1 and the weights w::
+
+        min ½‖β‖² + CΣwᵢξᵢ  with  yᵢf(xᵢ) ≥ 1 − ξᵢ  and  ξ ≥ 0
+
+    The pairs then vote. For probabilities, wrap it in scikit-learn's `CalibratedClassifierCV`.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The price of slack, above 0. `numpy.inf` is the `HardMargin`, for which `fit` raises
+        `NotSeparableError` if two classes overlap.
+    {kernel, degree, gamma, coef0, shrinking, tol, cache_size, class_weight, verbose, max_iter}
+    {decision_function_shape, break_ties, random_state}
+    {method, warm_start, time_limit, n_jobs, device}
+
+    Attributes
+    ----------
+    {attributes of pairs}
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = True,
+        random_state: Any = None,
+        method: str = "auto",
+        warm_start: bool = False,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.method = method
+        self.warm_start = warm_start
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def _problem(self, **data: Any) -> BinaryProblem:
+        return margin_problem(self.C, **data)
+
+    def _warm_factor(self, alpha: Floats, weights: Floats) -> float:
+        # Multipliers that were on their bound are likely to be on the new one.
+        last = self._fitted_C
+        on_bound = last < math.inf and (alpha >= last * weights).any()
+        return self.C / last if on_bound and math.inf > self.C else 1.0
+
+    def _store_pairs(self, X: Matrix, codes: Indices, fits: Sequence[Fit]) -> None:
+        super()._store_pairs(X, codes, fits)
+        self._fitted_C: float = float(self.C)
+
+    def _options(self) -> Options:
+        if np.ndim(self.C) or math.inf != self.C:
+            as_number(self.C, "C", above=0)
+        return super()._options()
+
+
+@with_shared_text
+class NuSVC(PairwiseClassifier):
+    """The ν form of the support vector classifier, which can stand in for scikit-learn's.
+
+    For each pair of classes it solves a `NuMargin`, with y = ±1 and the weights w::
+
+        min ½‖β‖² + Σwᵢ(ξᵢ − νρ)  with  yᵢf(xᵢ) ≥ ρ − ξᵢ  and  ξ ≥ 0
+
+    It keeps f/ρ, whose margin is at 1. The pairs then vote.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        In (0, 1]. In each pair it is at least the share of rows inside the margin, and at most that
+        of the support vectors. Above twice the share of a pair's lighter class, `fit` raises
+        `InfeasibleError`.
+    {kernel, degree, gamma, coef0, shrinking, tol, cache_size, class_weight, verbose, max_iter}
+    {decision_function_shape, break_ties, random_state}
+    {method, warm_start, time_limit, n_jobs, device}
+
+    Attributes
+    ----------
+    {attributes of pairs}
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = True,
+        random_state: Any = None,
+        method: str = "auto",
+        warm_start: bool = False,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self.nu = nu
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.method = method
+        self.warm_start = warm_start
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def _problem(self, **data: Any) -> BinaryProblem:
+        return NuMargin(**data, nu=self.nu)
+
+    def _check_pairs(self, totals: Floats) -> None:
+        if totals.min() < totals.max():  # the most unequal pair allows the least
+            ends = np.sort([totals.argmin(), totals.argmax()])
+            check_feasible_nu(self.nu, totals[ends], self.classes_[ends])
+
+    def _warm_factor(self, alpha: Floats, weights: Floats) -> float:
+        return self.nu * float(weights.sum() / alpha.sum())
+
+    def _options(self) -> Options:
+        as_nu(self.nu)
+        return super()._options()

@@ -1,0 +1,181 @@
+"""`SVR` and `NuSVR`."""
+
+from typing import Any, Self
+
+from sklearn.base import RegressorMixin
+
+from convexsvm._base.arrays import Floats
+from convexsvm._estimator.inputs import training_responses
+from convexsvm._estimator.score import ScoreByBlocks
+from convexsvm._machines.estimators.docstrings import with_shared_text
+from convexsvm._machines.estimators.machine import SingleMachine
+from convexsvm._machines.estimators.parameters import row_weights
+from convexsvm._machines.estimators.rows import paired_rows
+from convexsvm._machines.problems.regression import (
+    EpsilonRegression,
+    NuRegression,
+    RegressionProblem,
+)
+
+
+class Regressor(ScoreByBlocks, RegressorMixin, SingleMachine):
+    @with_shared_text
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the regression.
+
+        Parameters
+        ----------
+        {training X}
+        y : array-like of shape (rows,)
+            Real numbers.
+        {sample_weight}
+
+        {outcome of fit}
+        """
+        with self._all_or_nothing():
+            options = self._options()
+            X, y, sample_weight = paired_rows(self, X, y, sample_weight)
+            X = self._training_rows(X)
+            y = training_responses(self, X, y)
+            self._fit_one(X, y, row_weights(sample_weight, len(y)), options)
+        return self
+
+    @with_shared_text
+    def predict(self, X: Any) -> Floats:
+        """The fitted function.
+
+        Parameters
+        ----------
+        {new X}
+
+        Returns
+        -------
+        array of shape (rows,)
+            f(x) for each row.
+        """
+        return self._value(X)
+
+
+@with_shared_text
+class SVR(Regressor):
+    """Support vector regression, which can stand in for scikit-learn's.
+
+    It solves an `EpsilonRegression`, with the weights w::
+
+        min ½‖β‖² + CΣwᵢ(|yᵢ − f(xᵢ)| − ε)₊
+
+    Parameters
+    ----------
+    {C of a regression}
+    epsilon : float, default=0.1
+        ε ≥ 0, the half-width of the tube in which errors cost nothing, in the units of y.
+    {kernel, degree, gamma, coef0, shrinking, tol, cache_size, verbose, max_iter}
+    {method, warm_start, time_limit, n_jobs, device}
+
+    Attributes
+    ----------
+    {attributes of one problem}
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        method: str = "auto",
+        warm_start: bool = False,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self.C = C
+        self.epsilon = epsilon
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.tol = tol
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.method = method
+        self.warm_start = warm_start
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def _problem(self, **data: Any) -> RegressionProblem:
+        return EpsilonRegression(**data, C=self.C, epsilon=self.epsilon)
+
+
+@with_shared_text
+class NuSVR(Regressor):
+    """The ν form of support vector regression, which can stand in for scikit-learn's.
+
+    It solves a `NuRegression` for β, b and ε ≥ 0, with the weights w::
+
+        min ½‖β‖² + CΣwᵢ[(|yᵢ − f(xᵢ)| − ε)₊ + νε]
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        In (0, 1]. It is at least the share of rows outside the tube and, unless ε is 0, at most
+        that of the support vectors.
+    {C of a regression}
+    {kernel, degree, gamma, coef0, shrinking, tol, cache_size, verbose, max_iter}
+    {method, warm_start, time_limit, n_jobs, device}
+
+    Attributes
+    ----------
+    {attributes of one problem}
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        method: str = "auto",
+        warm_start: bool = False,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self.nu = nu
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.tol = tol
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.method = method
+        self.warm_start = warm_start
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def _problem(self, **data: Any) -> RegressionProblem:
+        return NuRegression(**data, C=self.C, nu=self.nu)

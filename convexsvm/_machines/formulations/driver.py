@@ -1,0 +1,152 @@
+"""From a kernel machine to its model and back again, with the scaling that solvers need.
+
+On unscaled data OSQP calls separable classes infeasible, and a gap of 0.5 optimal.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from convexsvm._base.arrays import Floats, Matrix, dense, squared_norms
+from convexsvm._conic.backend import Report, Settings, guarded, run
+from convexsvm._conic.model import Model
+from convexsvm._kernels.cpu.inner_product import LinearOperator
+from convexsvm._kernels.definiteness import describe_indefinite, factor, is_semidefinite
+from convexsvm._machines.certificate.judge import Judge
+from convexsvm._machines.formulations import margin, standard
+from convexsvm._machines.formulations.data import MachineData
+from convexsvm._machines.problems.kernel_problem import KernelProblem
+from convexsvm._machines.problems.margin import BinaryProblem, HardMargin, SlackBudget, SoftMargin
+from convexsvm._machines.problems.nu import NuMargin, OneClass
+from convexsvm._machines.problems.regression import (
+    EpsilonRegression,
+    NuRegression,
+    RegressionProblem,
+)
+
+Builder: TypeAlias = Callable[[MachineData], Model]
+
+_BUILDERS: dict[tuple[type, str], Builder] = {
+    (HardMargin, "primal"): margin.hard_margin_primal,
+    (HardMargin, "dual"): margin.hard_margin_dual,
+    (HardMargin, "max_margin"): margin.hard_margin_literal,
+    (SlackBudget, "primal"): margin.slack_budget_primal,
+    (SlackBudget, "dual"): margin.slack_budget_dual,
+    (SlackBudget, "max_margin"): margin.slack_budget_literal,
+    (SoftMargin, "primal"): margin.soft_margin_primal,
+    (SoftMargin, "dual"): margin.soft_margin_dual,
+    (NuMargin, "primal"): standard.nu_margin_primal,
+    (NuMargin, "dual"): standard.nu_margin_dual,
+    (OneClass, "primal"): standard.one_class_primal,
+    (OneClass, "dual"): standard.one_class_dual,
+    (EpsilonRegression, "primal"): standard.epsilon_regression_primal,
+    (EpsilonRegression, "dual"): standard.epsilon_regression_dual,
+    (NuRegression, "primal"): standard.nu_regression_primal,
+    (NuRegression, "dual"): standard.nu_regression_dual,
+}
+
+
+class Answer(NamedTuple):
+    """α on the rows of positive weight, and β if the model has it in the coordinates of X."""
+
+    alpha: Floats
+    coef: Floats | None
+
+
+def require_semidefinite(judge: Judge) -> None:
+    """Refuse an indefinite kernel, for which a convex solver may return a false optimum."""
+    operator = judge.operator[judge.problem._present]
+    semidefinite = judge.convexity.semidefinite
+    if semidefinite is None:
+        semidefinite = is_semidefinite(
+            operator.block(operator), operator.precision, centred=judge.convexity.centred
+        )
+    if not semidefinite:
+        raise ValueError(
+            f"{describe_indefinite(operator.block(operator))} CVXPY takes only convex problems. "
+            'Use method="smo", which finds a stationary point.'
+        )
+
+
+def plain_model(problem: KernelProblem, H: Matrix, form: str) -> Model:
+    """The model in the caller's own units."""
+    return _builder(problem, form)(_data(problem, H))
+
+
+def solve_scaled(judge: Judge, form: str, settings: Settings) -> tuple[Answer | None, Report]:
+    """Solve the model with rows of mean square 1 and weights of mean 1, as suits OSQP best."""
+    problem, operator, rows = judge.problem, judge.operator, judge.problem._present
+    if isinstance(operator, LinearOperator) and problem.X.shape[1] <= len(rows):
+        H, linear = dense(operator.features[rows]), True
+        if problem._free_origin:
+            H -= H.mean(axis=0)
+    else:
+        H, linear = _kernel_factor(judge), False  # not centred, which would fill in its triangle
+    length = float(np.sqrt(squared_norms(H - H.mean(axis=0)).mean())) or 1.0
+    data = _data(problem, H / length)
+    weight = float(data.w.mean())
+    unit = 1.0  # of f
+    if isinstance(problem, RegressionProblem):
+        unit = problem._spread
+        data = replace(data, y=(data.y - problem._median) / unit, epsilon=data.epsilon / unit)
+    elif isinstance(problem, NuMargin | OneClass):
+        unit = weight * length**2  # there is no C to take up the scale
+    C = data.C * weight * length**2 / unit
+    data = replace(data, w=data.w / weight, C=C, budget=data.budget / weight)
+
+    solve = partial(_build_and_solve, _builder(problem, form), data, form, linear)
+    answer, report = guarded(solve, settings, H.size)
+    if answer is None:
+        return None, report
+    coef = None if answer.coef is None else answer.coef * (unit / length)
+    return Answer(answer.alpha * (unit / length**2), coef), report
+
+
+def solve_model(
+    model: Model, form: str, linear: bool, settings: Settings
+) -> tuple[Answer | None, Report]:
+    """The solver's answer, or None if it gave none. The model's H is X if it is `linear`."""
+    report = run(model, settings)
+    if any(variable.value is None for variable in model.variables.values()):
+        return None, report
+    if form == "dual":
+        return Answer(model.variables["alpha"].value, None), report
+    # The literal form's β is M times ours, and its multipliers are M² times ours.
+    M = float(model.variables["margin"].value) if form == "max_margin" else 1.0
+    if not M > 0:
+        return None, report
+    coef = model.variables["coef"].value / M if linear else None
+    return Answer(model.constraints["margin"].dual_value / M**2, coef), report
+
+
+def _build_and_solve(
+    build: Builder, data: MachineData, form: str, linear: bool, settings: Settings
+) -> tuple[Answer | None, Report]:
+    return solve_model(build(data), form, linear, settings)
+
+
+def _builder(problem: KernelProblem, form: str) -> Builder:
+    return next(_BUILDERS[kind, form] for kind, _ in _BUILDERS if isinstance(problem, kind))
+
+
+def _data(problem: KernelProblem, H: Matrix) -> MachineData:
+    if isinstance(problem, BinaryProblem):
+        y = problem.signs
+    else:
+        y = problem.y if isinstance(problem, RegressionProblem) else np.ones(problem.X.shape[0])
+    rows, names = problem._present, ("C", "budget", "nu", "epsilon")
+    constants = {name: getattr(problem, name, math.nan) for name in names}
+    return MachineData(H, y[rows], problem._weights[rows], **constants)
+
+
+def _kernel_factor(judge: Judge) -> Floats:
+    """H on the rows of positive weight. A kernel that had to be checked gets a shifted origin."""
+    problem, rows = judge.problem, judge.problem._present
+    shifted = problem._free_origin and not problem.kernel._psd_by_construction
+    H = factor(judge.operator[rows], len(rows), shifted=shifted)
+    assert H is not None  # the rank was not limited
+    return H

@@ -1,0 +1,93 @@
+"""The ν margin, one-class and regression problems in CVXPY."""
+
+import cvxpy as cp
+
+from convexsvm._conic.model import Model
+from convexsvm._machines.formulations.data import MachineData
+
+
+def nu_margin_primal(data: MachineData) -> Model:
+    (beta, yf), xi, rho = data.classifier(), data.per_row("slack"), cp.Variable(name="rho")
+    return Model.of(
+        cp.Minimize(cp.sum_squares(beta) / 2 + data.w @ (xi - data.nu * rho)),
+        margin=yf >= rho - xi,
+        slack=xi >= 0,
+    )
+
+
+def nu_margin_dual(data: MachineData) -> Model:
+    alpha = data.per_row("alpha")
+    return Model.of(
+        cp.Maximize(-data.quadratic(alpha) / 2),
+        balance=data.y @ alpha == 0,
+        total=cp.sum(alpha) == data.nu * data.w.sum(),
+        lower=alpha >= 0,
+        upper=alpha <= data.w,
+    )
+
+
+def one_class_primal(data: MachineData) -> Model:
+    """The intercept is −ρ."""
+    (beta, b), xi = data.unknowns(), data.per_row("slack")
+    rho = -b
+    return Model.of(
+        cp.Minimize(cp.sum_squares(beta) / 2 + data.w @ (xi - data.nu * rho)),
+        margin=data.H @ beta >= rho - xi,
+        slack=xi >= 0,
+    )
+
+
+def one_class_dual(data: MachineData) -> Model:
+    alpha = data.per_row("alpha")
+    return Model.of(
+        cp.Maximize(-data.quadratic(alpha) / 2),
+        total=cp.sum(alpha) == data.nu * data.w.sum(),
+        lower=alpha >= 0,
+        upper=alpha <= data.w,
+    )
+
+
+def epsilon_regression_primal(data: MachineData) -> Model:
+    """ESL 12.36, with C = 1/λ."""
+    (beta, errors), xi = data.regression(), data.per_side("slack")
+    return Model.of(
+        cp.Minimize(cp.sum_squares(beta) / 2 + data.C * cp.sum(data.w @ xi)),
+        margin=data.epsilon + xi >= errors,
+        slack=xi >= 0,
+    )
+
+
+def epsilon_regression_dual(data: MachineData) -> Model:
+    alpha = data.per_side("alpha")
+    c = alpha[:, 0] - alpha[:, 1]
+    return Model.of(
+        cp.Maximize(data.y @ c - data.epsilon * cp.sum(alpha) - data.kernel_form(c) / 2),
+        balance=cp.sum(c) == 0,
+        lower=alpha >= 0,
+        upper=alpha <= data.C * data.w[:, None],
+    )
+
+
+def nu_regression_primal(data: MachineData) -> Model:
+    """ε ≥ 0 costs nothing here, but a changed model could gain from a negative one."""
+    (beta, errors), xi = data.regression(), data.per_side("slack")
+    epsilon = cp.Variable(name="epsilon")
+    loss = data.w @ (cp.sum(xi, axis=1) + data.nu * epsilon)
+    return Model.of(
+        cp.Minimize(cp.sum_squares(beta) / 2 + data.C * loss),
+        margin=epsilon + xi >= errors,
+        slack=xi >= 0,
+        tube=epsilon >= 0,
+    )
+
+
+def nu_regression_dual(data: MachineData) -> Model:
+    alpha = data.per_side("alpha")
+    c = alpha[:, 0] - alpha[:, 1]
+    return Model.of(
+        cp.Maximize(data.y @ c - data.kernel_form(c) / 2),
+        balance=cp.sum(c) == 0,
+        total=cp.sum(alpha) <= data.C * data.nu * data.w.sum(),
+        lower=alpha >= 0,
+        upper=alpha <= data.C * data.w[:, None],
+    )

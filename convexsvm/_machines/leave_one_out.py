@@ -1,0 +1,197 @@
+"""`leave_one_out`: the exact leave-one-out error, from few refits."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from tqdm import tqdm
+
+from convexsvm._base.arrays import Floats, Indices, Mask
+from convexsvm._base.storage import Record
+from convexsvm._base.threads import single_threaded_blas
+from convexsvm._machines.certificate.margin import MarginJudge
+from convexsvm._machines.certificate.verify import verify_machine
+from convexsvm._machines.pipeline.methods import MachineMethods, solve_machine
+from convexsvm._machines.pipeline.path import require_convex
+from convexsvm._machines.problems.margin import HardMargin, SoftMargin
+from convexsvm._machines.problems.solutions import KernelSolution
+from convexsvm._results.certificate import worst_of
+from convexsvm._results.options import DEFAULT_TOL, Options, Run
+
+# An α this far from both its bounds, as a share of the largest, is free and fixes the intercept.
+_CLEARLY_FREE = 1e-6
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LeaveOneOut(Record):
+    """The leave-one-out error of a classifier, as `leave_one_out` returns it.
+
+    Attributes
+    ----------
+    error : float
+        The weighted share of rows that the fit without them gets wrong.
+    mistakes : ndarray of int
+        The numbers of those rows.
+    refitted : ndarray of int
+        The numbers of the rows that needed a fit of their own.
+    certified : bool
+        Whether every fit was certified as optimal.
+    """
+
+    error: float
+    mistakes: Indices
+    refitted: Indices
+    certified: bool
+
+    def __repr__(self) -> str:
+        return (
+            f"LeaveOneOut(error={self.error:.6g}, {len(self.mistakes)} mistakes, "
+            f"{len(self.refitted)} refitted, certified={self.certified})"
+        )
+
+
+def leave_one_out(
+    problem: SoftMargin | HardMargin,
+    solution: KernelSolution | None = None,
+    *,
+    weights_are_counts: bool = False,
+    tol: float = DEFAULT_TOL,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> LeaveOneOut:
+    """The error of predicting each row from a fit to all the others, at the same C.
+
+    A row is a mistake unless that fit gives it yf(x) > 0 beyond its own error, so a tie is one.
+
+    Parameters
+    ----------
+    problem : SoftMargin or HardMargin
+        With a positive semidefinite kernel.
+    solution : KernelSolution, default=None
+        The problem's solution, if one is at hand. It serves as a start.
+    weights_are_counts : bool, default=False
+        False leaves out a row with all its weight. True takes a row of weight w for w copies, and
+        leaves out one of them.
+    tol : float, default=1e-8
+        The most that the relative gap and each KKT residual of a fit may be.
+    n_jobs : int, default=None
+        Threads for kernel values, as for `solve`.
+    progress : bool, default=False
+        Whether to show a bar that counts the refits.
+
+    Returns
+    -------
+    LeaveOneOut
+
+    Raises
+    ------
+    NotSeparableError
+        If the classes of a hard margin overlap.
+
+    Warns
+    -----
+    sklearn.exceptions.ConvergenceWarning
+        If some fit does not satisfy its certificate.
+    """
+    if not isinstance(problem, SoftMargin | HardMargin):
+        raise ValueError(
+            f"problem must be a SoftMargin or HardMargin, but is of type {type(problem).__name__}."
+        )
+    weights = problem._weights
+    if weights_are_counts and (broken := np.flatnonzero(weights % 1)).size:
+        raise ValueError(
+            "weights_are_counts=True needs whole numbers, but sample_weight is "
+            f"{weights[broken[0]]:g} in row {broken[0]}."
+        )
+    options = Options.checked(tol=tol, n_jobs=n_jobs)
+    require_convex(MarginJudge(problem, options.tol, options.n_threads), "Leave-one-out")
+    if solution is not None:
+        _check_solution(problem, solution)
+    # Even if it is optimal: its own `tol`, margins and bounds may be those of another solve.
+    solution = _fit(problem, solution, options)
+
+    kept = np.maximum(weights - 1, 0.0) if weights_are_counts else np.zeros(len(weights))
+    # Leaving a row out never lowers its loss, so a mistake stays one.
+    wrong = (weights > 0) & (_is_wrong(problem, solution) | _is_last_of_class(problem, kept))
+    refitted = np.flatnonzero((weights > 0) & ~wrong & _can_matter(problem, solution, kept))
+    certificates = [solution.certificate]
+    for row in tqdm(refitted, disable=not progress, unit=" refits"):
+        rest = weights.copy()
+        rest[row] = kept[row]
+        start = np.where(rest > 0, solution.alpha, 0.0)
+        refit = _fit(replace(problem, sample_weight=rest), start, options)
+        wrong[row] = _is_wrong(problem, refit)[row]
+        certificates.append(refit.certificate)
+    worst = worst_of(certificates)
+    if short := sum(not certificate.satisfied for certificate in certificates):
+        warnings.warn(
+            f"{short} of the {len(certificates)} fits of leave_one_out stopped short of "
+            f"tol={options.tol:g}, so its error may be wrong. In the worst, {worst.reason}",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return LeaveOneOut(
+        error=float(weights[wrong].sum() / weights.sum()),
+        mistakes=np.flatnonzero(wrong),
+        refitted=refitted,
+        certified=worst.optimal,
+    )
+
+
+def _fit(
+    problem: SoftMargin | HardMargin, start: KernelSolution | Floats | None, options: Options
+) -> KernelSolution:
+    """`solve` without its warning, which every refit would repeat."""
+    return solve_machine(
+        problem, Run(MachineMethods(problem).prepared("auto", options), options), start
+    )
+
+
+def _check_solution(problem: SoftMargin | HardMargin, solution: KernelSolution) -> None:
+    if not isinstance(solution, KernelSolution):
+        raise ValueError(f"solution must be a KernelSolution, not a {type(solution).__name__}.")
+    if solution.alpha.shape != problem.y.shape:
+        raise ValueError(
+            f"solution is the answer to another problem: its alpha has shape "
+            f"{solution.alpha.shape}, and this problem has {len(problem.y)} rows."
+        )
+    if not solution.certificate.satisfied:
+        return
+    with single_threaded_blas():
+        found = verify_machine(problem, solution, None, None, solution.certificate.tol)
+    if not found.satisfied:
+        raise ValueError(f"solution is the answer to another problem. Here, {found.reason}")
+
+
+def _is_wrong(problem: SoftMargin | HardMargin, solution: KernelSolution) -> Mask:
+    """A fit is often far better than a loose `tol` asks, and then so is the test for a tie."""
+    found = solution.certificate
+    reached = max(found.gap, found.worst_residual, found.rounding_floor, DEFAULT_TOL)
+    tie = solution._on_margin_within * min(reached / found.tol, 1.0)
+    return problem.signs * solution._fitted <= tie
+
+
+def _is_last_of_class(problem: SoftMargin | HardMargin, kept: Floats) -> Mask:
+    """Without such a row only the other class is left to predict."""
+    signs = problem.signs * (problem._weights > 0)
+    return (kept == 0) & (np.where(signs > 0, (signs > 0).sum(), (signs < 0).sum()) == 1)
+
+
+def _can_matter(problem: SoftMargin | HardMargin, solution: KernelSolution, kept: Floats) -> Mask:
+    """The rows without which f can change."""
+    alpha = solution.alpha
+    if isinstance(problem, HardMargin):
+        return (alpha > 0) & (kept == 0)
+    matters = alpha > problem.C * kept
+    dust = _CLEARLY_FREE * alpha.max()
+    if not ((alpha > dust) & (np.where(matters | (kept == 0), solution.mu, 0.0) > dust)).any():
+        # b is the midpoint of an interval, which ends at the nearest row of either class outside
+        # the margin. Without that row β is the same, but the midpoint moves.
+        margins = problem.signs * solution._fitted
+        for sign in (-1, 1):
+            rows = np.flatnonzero((problem.signs == sign) & (problem._weights > 0) & ~matters)
+            if rows.size:
+                matters[rows[margins[rows].argmin()]] = True
+        matters |= alpha > 0
+    return matters

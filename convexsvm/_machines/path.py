@@ -1,0 +1,291 @@
+"""`path`: the soft margin's solution for every C at once."""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from convexsvm._base.arrays import Floats
+from convexsvm._base.inputs import as_number
+from convexsvm._base.limits import Limits
+from convexsvm._base.storage import Record
+from convexsvm._base.table import Table
+from convexsvm._base.threads import single_threaded_blas
+from convexsvm._kernels.dask.shards import RemoteMatrix, not_by_blocks
+from convexsvm._machines.certificate.margin import MarginJudge
+from convexsvm._machines.pipeline.path import (
+    alpha_at,
+    require_convex,
+    solution_from,
+    sure_length,
+    trace,
+)
+from convexsvm._machines.problems.margin import SoftMargin
+from convexsvm._machines.problems.solutions import KernelSolution
+from convexsvm._results.advice import warn_if_short
+from convexsvm._results.options import DEFAULT_TOL, Options, Run
+from convexsvm._results.solution import Status
+
+# A few matrices of rows² numbers, and α at about three breakpoints per row: some 1 GB at the peak.
+_MOST_ROWS = 3000
+# If not even the first knot can be certified, C falls by this factor, so many times at most.
+_RETREAT = 4.0
+_MOST_RETREATS = 30
+
+_ADVICE = {
+    "precision_limit": (
+        "float64 cannot certify it further. Set C_max below that, standardise X or raise tol."
+    ),
+    "time_limit": "Raise time_limit.",
+    "stalled": "Rounding keeps it from going on. Standardise X, or raise tol.",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SolutionPath(Record):
+    """The solutions of a soft margin over a range of C, as `path` returns them.
+
+    α is linear in C between two breakpoints, and from α = 0 at C = 0 up to the first. The arrays
+    are the path's own arithmetic: only `at` gives a certificate. A path can be pickled, and holds
+    its problem's data.
+
+    Attributes
+    ----------
+    problem : SoftMargin
+        The problem as it was given.
+    events : Table
+        A line for each row that meets or leaves the margin. The columns are `breakpoint` (a
+        position in `breakpoints`), `C`, `row`, and the row's place `before` and `after`, which is
+        "inside", "on" or "outside" the margin.
+    intercept : ndarray of shape (breakpoints,)
+        b at each breakpoint.
+    margin : ndarray of shape (breakpoints,)
+        1/‖β‖ at each breakpoint.
+    objective : ndarray of shape (breakpoints,)
+        The optimal value at each breakpoint.
+    C_min : float
+        Where the range starts, which can be 0.
+    C_max : float
+        Where it ends. It is infinite only if f is shown to stay the same after the last
+        breakpoint: α stops growing, or grows by weights under which the classes overlap.
+    status : {"optimal", "precision_limit", "time_limit", "stalled"}
+        "optimal" if the range is all that was asked for, or else why it ends at `C_max`.
+    tol : float
+        The tolerance of the path, and of the certificates that `at` gives.
+    """
+
+    problem: SoftMargin
+    events: Table
+    intercept: Floats
+    margin: Floats
+    objective: Floats
+    C_min: float
+    C_max: float
+    status: Status
+    tol: float
+    _knots: Floats  # the start of the first piece, the breakpoints, and the end if it is finite
+    _alpha: Floats  # at each knot
+    _final_rate: Floats  # dα/dC past the last knot
+
+    @property
+    def breakpoints(self) -> Floats:
+        """The rising values of C at which some row meets or leaves the margin."""
+        return self._knots[1 : 1 + len(self.intercept)]
+
+    @property
+    def alpha(self) -> Floats:
+        """α at each breakpoint, of shape (breakpoints, rows)."""
+        return self._alpha[1 : 1 + len(self.intercept)]
+
+    def at(self, C: float) -> KernelSolution:
+        """The solution at any C, with its certificate recomputed from the data.
+
+        Parameters
+        ----------
+        C : float
+            A finite number > 0. Outside the path's range, the exact finish solves for it from the
+            nearest end.
+
+        Returns
+        -------
+        KernelSolution
+
+        Warns
+        -----
+        sklearn.exceptions.ConvergenceWarning
+            If the answer does not satisfy its certificate.
+        """
+        run = Run("path", Options.checked(tol=self.tol))
+        solution = self._solution(C, run)
+        warn_if_short(solution, run.options)
+        return solution
+
+    def _solution(self, C: float, run: Run) -> KernelSolution:
+        problem = replace(self.problem, C=C)
+        with single_threaded_blas():
+            return solution_from(problem, self._alpha_at(problem.C), run)
+
+    def _alpha_at(self, C: float) -> Floats:
+        return alpha_at(C, self._knots, self._alpha, self._final_rate, self.problem._weights)
+
+    def __repr__(self) -> str:
+        return (
+            f"SolutionPath(status={self.status!r}, {len(self.breakpoints)} breakpoints, "
+            f"C from {self.C_min:g} to {self.C_max:g})"
+        )
+
+
+def path(
+    problem: SoftMargin,
+    C_min: float | None = None,
+    C_max: float | None = None,
+    *,
+    tol: float = DEFAULT_TOL,
+    time_limit: float | None = None,
+    max_size: int | None = None,
+    progress: bool = False,
+) -> SolutionPath:
+    """The exact solution of a soft margin for every C (ESL 12.3.5).
+
+    Parameters
+    ----------
+    problem : SoftMargin
+        With a positive semidefinite kernel. Its own C plays no part.
+    C_min : float, default=None
+        Breakpoints below it are left out, which saves memory but not time.
+    C_max : float, default=None
+        Where to stop. By default the path goes on as far as float64 can certify it.
+    tol : float, default=1e-8
+        The most that the relative gap and each KKT residual may be. A larger one lets the path go
+        further.
+    time_limit : float, default=None
+        Seconds after which to stop. Certifying the path so far comes on top.
+    max_size : int, default=None
+        The most rows of positive weight to take, in place of the default limit.
+    progress : bool, default=False
+        Whether to show a bar that counts the steps.
+
+    Returns
+    -------
+    SolutionPath
+
+    Raises
+    ------
+    ValueError
+        If the problem is of another type or too large, or its kernel matrix is not positive
+        semidefinite.
+
+    Warns
+    -----
+    sklearn.exceptions.ConvergenceWarning
+        If the path ends short of `C_max` or, without one, may have more breakpoints.
+    """
+    if not isinstance(problem, SoftMargin):
+        raise ValueError(
+            f"path follows the C of a SoftMargin, but problem is of type {type(problem).__name__}. "
+            "Hard margins, slack budgets and ν margins all lie on the path of SoftMargin(X, y)."
+        )
+    if isinstance(problem.X, RemoteMatrix):
+        raise not_by_blocks("path")
+    low = 0.0 if C_min is None else as_number(C_min, "C_min", at_least=0)
+    high = math.inf if C_max is None or _is_inf(C_max) else as_number(C_max, "C_max", above=0)
+    if low > high:
+        raise ValueError(f"C_min must not exceed C_max, but they are {low:g} and {high:g}.")
+    options = Options.checked(tol=tol, time_limit=time_limit, max_size=max_size)
+    _check_size(problem, options.max_size or _MOST_ROWS)
+
+    limits = Limits(time_limit=options.time_limit)
+    with single_threaded_blas(), limits.progress_bar(progress):
+        judge = MarginJudge(problem, options.tol, options.n_threads)
+        require_convex(judge, "The path")
+        found = trace(judge, low, high, limits)
+    count = len(found.intercepts)
+    with np.errstate(divide="ignore"):
+        margin = 1 / np.sqrt(found.squared_norms)
+    result = SolutionPath(
+        problem=problem,
+        events=found.events,
+        intercept=found.intercepts,
+        margin=margin,
+        objective=found.alpha[1 : 1 + count].sum(axis=1) - found.squared_norms / 2,
+        C_min=min(low, found.end),
+        C_max=found.end,
+        status="optimal" if found.stop == "converged" else found.stop,
+        tol=options.tol,
+        _knots=found.knots,
+        _alpha=found.alpha,
+        _final_rate=found.final_rate,
+    )
+    if math.isinf(found.end) and math.isfinite(length := sure_length(judge, found.final_rate)):
+        end = max(found.knots[-1] + length, np.nextafter(found.knots[-1], math.inf))
+        result = _cut(result, float(end), "precision_limit")
+    result = _certified_part(result)
+    if result.status != "optimal":
+        warnings.warn(
+            f'The path stopped with status "{result.status}" at C = {result.C_max:g}. '
+            + _ADVICE[result.status],
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return result
+
+
+def _check_size(problem: SoftMargin, most: int) -> None:
+    if (present := len(problem._present)) > most:
+        raise ValueError(
+            f"The path needs memory for several matrices of rows x rows, and takes {most:,} rows, "
+            f"but this problem has {present:,}. Raise max_size, or solve a grid of C with "
+            "warm_start."
+        )
+
+
+def _certified_part(whole: SolutionPath) -> SolutionPath:
+    """The path up to a point that passes the certificate. Rounding errors grow along the way."""
+    knots = whole._knots
+    if knots[-1] == 0:
+        return whole
+    # Back over ever more knots, and then down the piece that leads to the first.
+    behind = 2 ** np.arange(len(knots).bit_length())
+    tried = [*knots[-behind], *(knots[knots > 0][0] / _RETREAT ** np.arange(_MOST_RETREATS))]
+    status = whole.status
+    for C in filter(None, tried):
+        solution = whole._solution(C, Run("path", Options.checked(tol=whole.tol)))
+        if _confirms(solution, whole._alpha_at(C)):
+            return whole if knots[-1] == C else _cut(whole, float(C), status)
+        status = "stalled" if solution.status == "stalled" else "precision_limit"
+    return _cut(whole, 0.0, status)
+
+
+def _confirms(solution: KernelSolution, alpha: Floats) -> bool:
+    """Whether the path's own α was right, and not only a start for the finish.
+
+    With a linear kernel a right α can need the finish, to recover β from it. It then stays put.
+    """
+    moved = abs(solution.alpha.sum() - alpha.sum()) > solution.certificate.tol**0.5 * alpha.sum()
+    needed_finish = len(solution.stages) > 1 and (solution.coef is None or moved)
+    return solution.certificate.optimal and not needed_finish
+
+
+def _cut(whole: SolutionPath, end: float, status: Status) -> SolutionPath:
+    count = int(np.searchsorted(whole.breakpoints, end))
+    kept, last = whole._knots < end, whole._alpha_at(end)
+    return replace(
+        whole,
+        events=whole.events[whole.events["breakpoint"] < count],
+        intercept=whole.intercept[:count],
+        margin=whole.margin[:count],
+        objective=whole.objective[:count],
+        C_min=min(whole.C_min, end),
+        C_max=end,
+        status=status,
+        _knots=np.append(whole._knots[kept], end),
+        _alpha=np.vstack([whole._alpha[kept], last]),
+        _final_rate=last / (end or 1.0),
+    )
+
+
+def _is_inf(value: Any) -> bool:
+    return isinstance(value, float | np.floating) and value == math.inf

@@ -1,0 +1,1 @@
+"""Solvers run in stages under the certificate, and assembled into a solution."""

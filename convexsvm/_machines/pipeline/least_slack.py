@@ -1,0 +1,85 @@
+"""The smallest feasible slack budget, min Σwξ over all classifiers, by its dual linear program:
+
+max Σa with Σaᵢyᵢh(xᵢ) = 0, yᵀa = 0 and 0 ≤ a ≤ w.
+"""
+
+from hashlib import blake2b
+
+import numpy as np
+import scipy.optimize
+import scipy.sparse as sp
+
+from convexsvm._base.arrays import EPS, Floats, Indices, Matrix, row_bytes
+from convexsvm._base.threads import interruptibly
+from convexsvm._kernels.dask.shards import RemoteMatrix
+from convexsvm._kernels.definiteness import factor
+from convexsvm._kernels.formulas import RBF
+from convexsvm._kernels.operator import KernelOperator
+from convexsvm._machines.certificate.overlap import (
+    FEATURE_ENTRIES,
+    has_known_features,
+    known_features,
+    proves_overlap,
+)
+from convexsvm._machines.problems.margin import BinaryProblem
+
+# The most columns in a factor of K. The program's cost grows as their cube.
+_FACTOR_COLUMNS = 1000
+
+
+def heaviest_overlap(
+    problem: BinaryProblem, operator: KernelOperator, seconds: float
+) -> Floats | None:
+    """The optimal a, whose sum is the smallest feasible budget. None if it cannot be proved."""
+    rows, overlap = problem._present, np.zeros(len(problem.y))
+    signs, weights = problem.signs[rows], problem._weights[rows]
+    if isinstance(problem.kernel, RBF):
+        # This kernel can fit any labels on distinct points, so only identical rows need slack.
+        points = identical_rows(problem.X[rows])
+        own, other = (np.bincount(points, weights * (signs == s))[points] for s in (1, -1))
+        overlap[rows] = weights * (np.minimum(own, other) / np.where(signs > 0, own, other))
+        return overlap
+    if has_known_features(problem):
+        features = known_features(problem, rows)
+    else:
+        most = min(FEATURE_ENTRIES // len(rows), _FACTOR_COLUMNS)
+        features = factor(operator[rows], most, shifted=True)
+        if features is not None:
+            features = features / np.maximum(np.abs(features).max(axis=0), np.finfo(float).tiny)
+    if features is None:
+        return None
+    if (a := interruptibly(lambda: _program(features, signs, weights, seconds))) is None:
+        return None
+    overlap[rows] = a
+    # HiGHS is feasible only to about 1e-7, which would pass off a narrow margin as an overlap.
+    proven = not a.any() or proves_overlap(problem, operator, problem.signs * overlap)
+    return overlap if proven else None
+
+
+def identical_rows(X: Matrix) -> Indices:
+    """A number for each row, the same for rows that are equal."""
+    if isinstance(X, RemoteMatrix):
+        return np.unique(X.shards.by_row(_digests), return_inverse=True)[1]
+    numbers: dict[bytes, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in row_bytes(X)])
+
+
+def _digests(X: Matrix) -> np.ndarray:
+    """16 bytes for each row. Among 10¹⁰ different rows, two share them with a chance of 1e-19."""
+    return np.array([blake2b(key, digest_size=16).digest() for key in row_bytes(X)], "V16")
+
+
+def _program(features: Matrix, signs: Floats, weights: Floats, seconds: float) -> Floats | None:
+    terms = sp.hstack([sp.csr_array(features), np.ones((len(signs), 1))], format="csr")
+    # Each variable is a times the root of its row's size, which keeps outliers in HiGHS's range.
+    sizes = np.sqrt(abs(terms).max(axis=1).toarray().ravel())
+    unit = float(np.median(weights))
+    result = scipy.optimize.linprog(
+        -1 / sizes,
+        A_eq=(sp.diags_array(signs / sizes) @ terms).T,
+        b_eq=np.zeros(terms.shape[1]),
+        bounds=np.column_stack([np.zeros(len(signs)), sizes * weights / unit]),
+        method="highs-ipm",
+        options={"time_limit": max(seconds, EPS)},
+    )
+    return np.clip(unit * result.x / sizes, 0.0, weights) if result.success else None

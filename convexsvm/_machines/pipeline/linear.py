@@ -1,0 +1,58 @@
+"""What the interior-point method can take, and how `"auto"` chooses between it and SMO."""
+
+import scipy.sparse as sp
+
+from convexsvm._kernels.cpu.inner_product import LinearOperator
+from convexsvm._kernels.dask.shards import RemoteMatrix, not_by_blocks
+from convexsvm._kernels.formulas import Linear
+from convexsvm._machines.certificate.judge import Judge
+from convexsvm._machines.problems.kernel_problem import KernelProblem
+from convexsvm._machines.solvers.interior.normal_equations import MOST_FEATURES, products_per_row
+
+# Up to this many rows, the exact finish soon takes over from an SMO that stalls.
+_FEW_ROWS = 1000
+
+# A model of both solvers' time, in nanoseconds on one core. Only the ratio matters.
+_INTERIOR_STEPS = 20
+_PER_PRODUCT = 0.04  # in a matrix product or a factorisation
+_PER_ENTRY = 1.0  # of X, in a product with a vector
+_INTERIOR_PASSES, _INTERIOR_PER_ROW = 7, 200
+_PER_PAIR_STEP = 10_000
+_SMO_PER_ROW, _STEPS_PER_ROUND = 50, 400
+# With few support vectors or a good start, SMO is ten times the faster, and otherwise it can be a
+# thousand times the slower. Only trying tells, so it gets this share of the other's expected time.
+_TRIAL_SHARE = 0.15
+
+
+def check_interior_point(problem: KernelProblem) -> None:
+    if not isinstance(problem.kernel, Linear):
+        raise ValueError(
+            f'method="interior_point" needs the linear kernel, but the kernel is {problem.kernel}. '
+            'Use method="smo".'
+        )
+    if isinstance(problem.X, RemoteMatrix):
+        raise not_by_blocks('method="interior_point", unlike method="smo",')
+    if (width := problem.X.shape[1]) > MOST_FEATURES:
+        raise ValueError(
+            f'method="interior_point" factors a matrix with a row for each feature, and takes up '
+            f'to {MOST_FEATURES:,} of them, but X has {width:,}. Use method="smo".'
+        )
+
+
+def is_tall_and_linear(problem: KernelProblem) -> bool:
+    """Whether `"auto"` may turn to the interior-point method."""
+    rows, width = len(problem._present), problem.X.shape[1]
+    tall = rows > _FEW_ROWS and width <= min(rows, MOST_FEATURES)
+    return tall and isinstance(problem.kernel, Linear) and not isinstance(problem.X, RemoteMatrix)
+
+
+def trial_steps(judge: Judge) -> int:
+    """SMO's allowance. In seconds, it would make the answer depend on the machine's load."""
+    operator = judge.operator
+    assert isinstance(operator, LinearOperator)
+    table = operator.table
+    (rows, width), one_pass = table.shape, _PER_ENTRY * table.size * (1 + sp.issparse(table))
+    products = rows * products_per_row(table) + width**3 / 3
+    interior = _PER_PRODUCT * products + _INTERIOR_PASSES * one_pass + _INTERIOR_PER_ROW * rows
+    pair_step = _PER_PAIR_STEP + (one_pass + _SMO_PER_ROW * rows) / _STEPS_PER_ROUND
+    return int(_TRIAL_SHARE * _INTERIOR_STEPS * interior / pair_step)

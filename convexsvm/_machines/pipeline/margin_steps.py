@@ -1,0 +1,289 @@
+"""The steps of a hard margin, a slack budget and a soft margin."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from convexsvm._base.arrays import EPS, Floats
+from convexsvm._base.inputs import as_vector
+from convexsvm._machines.certificate.bounds import stretch_to_margin
+from convexsvm._machines.certificate.judge import AT_PRECISION, Assessment
+from convexsvm._machines.certificate.kkt import ROUNDINGS
+from convexsvm._machines.certificate.margin import MarginJudge
+from convexsvm._machines.pipeline.budget_search import search_budget
+from convexsvm._machines.pipeline.feasibility import Feasibility, constant_classifier
+from convexsvm._machines.pipeline.steps import Outcome, Steps
+from convexsvm._machines.problems.margin import (
+    HardMargin,
+    MarginProblem,
+    SlackBudget,
+    SoftMargin,
+    allows_no_slack,
+    price_of_slack,
+    upper_bounds,
+)
+from convexsvm._machines.problems.solutions import KernelSolution
+from convexsvm._machines.solvers.box_dual import BoxDual, Iterate, Unbounded
+from convexsvm._machines.solvers.finish.windows import can_finish, finish, snap
+from convexsvm._machines.solvers.interior.newton import interior_point
+from convexsvm._results.options import Run
+
+# A warm start's largest multiplier should move f by 1, give or take this factor.
+_WARM_RANGE = 1e12
+# A budget is met exactly if the residuals are this small: some thousands of roundings.
+_EXACT = 1e-12
+# Margins are moved clear of 1 if their rounding could cost this share of `tol` in the gap.
+_WORTH_CLEARING = 0.01
+# However coarse the rounding, a margin this far from 1 is not taken for 1.
+_MOST_LIFT = 0.5
+# The interior-point method needs a box. This many times the typical C does not bind a hard margin
+# wider than 1e-5 of the data, and the finish sees to the rest.
+_HARD = 1e10
+# One source of error may use this share of `tol`, which leaves room for the others.
+_SHARE_OF_TOL = 1 / 8
+
+
+class MarginSteps(Steps):
+    problem: MarginProblem
+
+    def __init__(self, judge: MarginJudge, run: Run) -> None:
+        super().__init__(judge, run)
+        self.feasibility = Feasibility(judge, run.limits)
+        self._signs = self.problem.signs
+
+    def warm_alpha(self, warm_start: Any) -> Floats:
+        problem, n_rows = self.problem, len(self._signs)
+        if warm_start is None:
+            return np.zeros(n_rows)
+        solved = isinstance(warm_start, KernelSolution)
+        given = warm_start.alpha if solved else warm_start
+        alpha = np.maximum(as_vector(given, "warm_start", n_rows), 0.0)
+        if not isinstance(problem, SoftMargin):
+            # With no C to clip it, a start of the wrong scale would be worse than none.
+            effect = float(alpha.max()) * self.judge.radius**2
+            return alpha if 1 / _WARM_RANGE < effect < _WARM_RANGE else np.zeros(n_rows)
+        if solved:
+            # Under another C, multipliers that were on their bound are likely to be on the new one.
+            upper, inside = self.upper_bounds(), warm_start.slack > warm_start._on_margin_within
+            on_bound = inside & (warm_start.mu == 0) & (alpha > 0) & (upper > 0)
+            if on_bound.any():
+                return np.where(
+                    on_bound, upper, alpha * np.median(upper[on_bound] / alpha[on_bound])
+                )
+        return alpha
+
+    def upper_bounds(self) -> Floats:
+        return upper_bounds(self.problem, self._fixed_C() or math.inf)
+
+    def without_solver(self, *, check_budget: bool) -> Outcome | None:
+        problem = self.problem
+        if isinstance(problem, SlackBudget) and (b := constant_classifier(problem)) is not None:
+            self.run.begin("closed_form")
+            assessment = self.judge.assess(np.zeros(len(problem.y)), b)
+            self.run.end(assessment.certificate)
+            return Outcome(assessment, "converged")
+        if allows_no_slack(problem):
+            self.feasibility.check_identical_rows()
+        elif check_budget and self.feasibility.is_quick_to_check:
+            self.feasibility.check_budget()
+        return None
+
+    def confirm(self, outcome: Outcome) -> None:
+        run, certificate = self.run, outcome.assessment.certificate
+        if not allows_no_slack(self.problem):
+            if not certificate.satisfied and certificate.primal_feasibility > 0:
+                self.feasibility.check_budget()
+        elif math.isinf(certificate.primal_objective) and not run.options.finish:
+            self.by_finish(outcome.assessment, rough=False)  # raises if it finds an overlap
+
+    def _solution(self, outcome: Outcome) -> KernelSolution:
+        problem, answer = self.problem, outcome.assessment
+        upper = answer.alpha if isinstance(problem, HardMargin) else upper_bounds(problem, answer.C)
+        return KernelSolution(
+            **self._shared_fields(outcome, answer.alpha),
+            classes=problem.classes,
+            mu=np.maximum(upper - answer.alpha, 0.0),
+            margin=1 / answer.expansion.norm if answer.expansion.norm else math.inf,
+            equivalent_C=answer.C if isinstance(problem, SlackBudget) else None,
+            _labels=problem.y,
+        )
+
+    def by_smo(self, alpha: Floats, *, finish_follows: bool) -> Outcome:
+        if (start := self._start(alpha)) is None:
+            return self._budget_by_smo(alpha, finish_follows)
+        return self._smo_until_certified(*start, finish_follows)
+
+    def _start(self, alpha: Floats) -> tuple[BoxDual, Iterate] | None:
+        if (C := self._fixed_C()) is None:
+            return None
+        dual = self._dual(C)
+        return dual, Iterate(dual.balanced(self._signs * alpha))
+
+    def by_interior_point(self) -> Outcome:
+        C, limits = self._fixed_C(), self.run.limits
+        if C is None:
+            return self._budget_by_interior_point()
+        iterate = interior_point(
+            self._dual(_HARD * self._typical_C() if math.isinf(C) else C), limits
+        )
+        return Outcome(self.to_return(self._assess(iterate)), iterate.stop)
+
+    def _budget_by_interior_point(self) -> Outcome:
+        limits, exact = self.run.limits, self.run.options.finish
+
+        def solve(dual: BoxDual, _: Iterate) -> Iterate:
+            iterate = interior_point(dual, limits)
+            # The search needs the slack to more digits than the budget is asked for.
+            return finish(dual, iterate, limits) if exact and not limits.reached() else iterate
+
+        nothing = Iterate(np.zeros(len(self._signs)))
+        return self._search(solve, nothing, 0.0, self._tol)
+
+    def can_finish(self, start: Assessment) -> bool:
+        dual = self._dual(self._fixed_C() or start.C)
+        return can_finish(dual, int(dual.free(self._signs * start.alpha).sum()))
+
+    def by_finish(self, start: Assessment, *, rough: bool) -> Outcome:
+        C = self._fixed_C()
+        dual = self._dual(C or start.C or self._typical_C())
+        c = self._signs * start.alpha
+        iterate = Iterate(c, values=start.expansion.values)
+        if not dual.is_bounded and math.isinf(start.certificate.gap):
+            # Multipliers that do not yet separate the classes are a worse start than none.
+            iterate = Iterate(np.zeros_like(c))
+        elif rough:
+            iterate = Iterate(snap(dual, c, self._signs - start.fitted))
+
+        def exactly(dual: BoxDual, iterate: Iterate) -> Iterate:
+            return finish(dual, iterate, self.run.limits, at_any_size=rough)
+
+        if C is None:
+            outcome = self._search(exactly, iterate, start.C, min(self._tol, _EXACT))
+        else:
+            try:
+                iterate = exactly(dual, iterate)
+            except Unbounded as unbounded:
+                self.feasibility.explain_ray(unbounded.ray)
+                iterate = Iterate(unbounded.last, "precision_limit")
+            outcome = Outcome(self._assess(iterate), iterate.stop)
+        answer, exact = outcome.assessment, outcome.stop == "converged"
+        if not dual.is_bounded:
+            return replace(outcome, assessment=self.to_return(answer))
+        return replace(outcome, assessment=self._clear_of_margin(answer, may_finish=exact))
+
+    def _fixed_C(self) -> float | None:
+        """C, which is infinite for a hard margin. None for a budget, whose C must be found."""
+        if isinstance(self.problem, SoftMargin):
+            return self.problem.C
+        return math.inf if allows_no_slack(self.problem) else None
+
+    def _typical_C(self) -> float:
+        """A C at which one multiplier on its bound moves f by about 1."""
+        weights = self.problem._weights[self.problem._present]
+        return 1 / (self.judge.radius**2 * float(weights.mean()))
+
+    def _dual(self, C: float) -> BoxDual:
+        bounds = upper_bounds(self.problem, C)
+        return BoxDual.of_classifier(self.judge.operator, self._signs, bounds)
+
+    def _assess(self, iterate: Iterate) -> Assessment:
+        assessment = self.judge.assess(np.abs(iterate.c), coef=iterate.coef)
+        self.run.limits.show_gap(assessment.certificate.gap)
+        return assessment
+
+    def _budget_by_smo(self, alpha: Floats, finish_follows: bool) -> Outcome:
+        def solve(dual: BoxDual, start: Iterate) -> Iterate:
+            # The gap now counts against ½‖β‖² alone, which can be a small part of Σα.
+            share = 1.0
+            if start.values is not None and start.c.any():
+                share = min(1.0, abs(start.c @ start.values) / np.abs(start.c).sum())
+            tol = max(_SHARE_OF_TOL * self._tol * share, EPS)
+            return self._smo(dual, start, tol, finish_follows)
+
+        guess = price_of_slack(self.problem, alpha)
+        start = Iterate(self._dual(guess or self._typical_C()).balanced(self._signs * alpha))
+        return self._search(solve, start, guess, self._tol)
+
+    def _search(
+        self, solve: Callable[[BoxDual, Iterate], Iterate], start: Iterate, guess: float, aim: float
+    ) -> Outcome:
+        """Search for the C that spends the budget, from a `guess` at it, which is 0 for none."""
+        problem, C = self.problem, guess or self._typical_C()
+        assert isinstance(problem, SlackBudget)
+        last_C, last = C, start
+
+        def solve_at(C: float) -> Outcome:
+            nonlocal last_C, last
+            dual = self._dual(C)
+            iterate = solve(dual, rescaled(last, self._dual(last_C), dual, C / last_C))
+            assessment = self._assess(iterate)
+            last_C, last = C, Iterate(iterate.c, values=assessment.expansion.values)
+            return Outcome(assessment, iterate.stop)
+
+        def overspend(assessment: Assessment) -> float:
+            return float(problem._weights @ assessment.slack) - problem.budget
+
+        check = self.feasibility.check_budget
+        found = search_budget(solve_at, overspend, check, C=C, is_good_guess=guess > 0, aim=aim)
+        return replace(found, assessment=self.to_return(found.assessment))
+
+    def to_return(self, answer: Assessment) -> Assessment:
+        certificate = answer.certificate
+        if not allows_no_slack(self.problem):
+            return answer if certificate.satisfied else self._clear_of_margin(answer)
+        # The objective of a hard margin is that of f once it is scaled to a least margin of 1.
+        lowest = float((self._signs * answer.fitted)[self.problem._present].min())
+        if certificate.satisfied and abs(lowest - 1) > _WORTH_CLEARING * self._tol:
+            return self._stretched(answer, 1 / lowest)
+        return answer
+
+    def _clear_of_margin(self, answer: Assessment, *, may_finish: bool = False) -> Assessment:
+        """Lift margins clear of 1, where a huge C would charge dearly for a rounding error."""
+        problem, certificate = self.problem, answer.certificate
+        upper, margins = upper_bounds(problem, answer.C), self._signs * answer.fitted
+        error = answer.margin_error + EPS * (1 + abs(answer.intercept))
+        within = min(max(_SHARE_OF_TOL * self._tol, AT_PRECISION * error), _MOST_LIFT)
+        near = (np.abs(margins - 1) <= within) & (upper > 0)
+        at_stake = float((upper - answer.alpha)[near].sum()) * ROUNDINGS * error
+        if at_stake <= _WORTH_CLEARING * self._tol * abs(certificate.dual_objective):
+            return answer
+        stretch, best = stretch_to_margin(margins[near], within), answer
+
+        def lifted() -> Iterator[Assessment]:
+            factors = [stretch * (1 + roundings * error) for roundings in (ROUNDINGS, 2, 1)]
+            yield from (self._stretched(answer, factor) for factor in factors)
+            if may_finish and not self.run.limits.reached():
+                # A multiplier on its bound cannot be scaled up, but one of a lower C can.
+                factor = 1 + ROUNDINGS * error
+                lower, start = self._dual(answer.C / factor), Iterate(self._signs * answer.alpha)
+                start = rescaled(start, self._dual(answer.C), lower, 1 / factor)
+                yield self._stretched(self._assess(finish(lower, start, self.run.limits)), factor)
+
+        for other in lifted():
+            if other.certificate.satisfied:
+                return other
+            if not best.certificate.satisfied and other.shortfall < best.shortfall:
+                best = other
+        return best
+
+    def _stretched(self, answer: Assessment, factor: float) -> Assessment:
+        upper = upper_bounds(self.problem, self._fixed_C() or math.inf)
+        coef = None if answer.expansion.coef is None else factor * answer.expansion.coef
+        return self.judge.assess(
+            np.minimum(factor * answer.alpha, upper), factor * answer.intercept, coef
+        )
+
+
+def rescaled(iterate: Iterate, old: BoxDual, new: BoxDual, ratio: float) -> Iterate:
+    """A start for a C that is `ratio` times the last. Multipliers on their bound stay on it."""
+    if ratio == 1:
+        return iterate
+    c = iterate.c
+    on_bound = (c != 0) & ~old.free(c)
+    moved = np.where(on_bound, np.where(c > 0, new.upper, new.lower), ratio * c)
+    return Iterate(
+        new.balanced(moved), values=None if iterate.values is None else ratio * iterate.values
+    )

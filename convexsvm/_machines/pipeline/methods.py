@@ -1,0 +1,73 @@
+"""The methods that can take a kernel machine, and running one of them."""
+
+from functools import partial
+from typing import Any
+
+from convexsvm._base.threads import single_threaded_blas
+from convexsvm._conic.methods import Methods
+from convexsvm._kernels.dask.shards import RemoteMatrix, not_by_blocks
+from convexsvm._kernels.formulas import Linear
+from convexsvm._machines.certificate.verify import judge_for
+from convexsvm._machines.pipeline.linear import check_interior_point, is_tall_and_linear
+from convexsvm._machines.pipeline.stages import solve_by_cvxpy, solve_by_smo, solve_linear
+from convexsvm._machines.problems.kernel_problem import KernelProblem
+from convexsvm._machines.problems.margin import HardMargin, SlackBudget
+from convexsvm._machines.problems.solutions import KernelSolution
+from convexsvm._results.options import DEFAULT_TOL, Options, Run
+
+# A dense model of 2,000 × 2,000 takes OSQP about a minute and a gigabyte.
+_CVXPY_ENTRIES = 2000 * 2000
+# Each row is a constraint as well, so few features do not make up for any number of rows.
+_CVXPY_ROWS = 10_000
+
+
+class MachineMethods(Methods):
+    problem: KernelProblem
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        problem = self.problem
+        literal = ("max_margin",) * isinstance(problem, HardMargin | SlackBudget)
+        linear = isinstance(problem.kernel, Linear) and not isinstance(problem.X, RemoteMatrix)
+        interior = ("interior_point",) * linear
+        return "primal", "dual", "smo", *interior, *literal
+
+    @property
+    def default_max_size(self) -> int:
+        square = int(_CVXPY_ENTRIES**0.5)
+        if self.problem.kernel != Linear():
+            return square
+        return max(square, min(_CVXPY_ROWS, _CVXPY_ENTRIES // self.problem.X.shape[1]))
+
+    def check_size(self, max_size: int | None, *, as_given: bool = False) -> None:
+        if isinstance(self.problem.X, RemoteMatrix):
+            raise not_by_blocks('CVXPY, unlike method="smo",')
+        self._check_rows(max_size, 'Use SMO (method="smo"), which is much faster')
+
+    def checked(self, method: Any) -> str:
+        if method == "auto":
+            return "auto" if is_tall_and_linear(self.problem) else "smo"
+        if method == "interior_point":
+            check_interior_point(self.problem)
+        return self._known(method)
+
+
+def solve_quietly(problem: KernelProblem, method: str = "auto", **given: Any) -> KernelSolution:
+    """`solve` without its warning, for a caller that reads the certificate itself."""
+    options = Options.checked(tol=DEFAULT_TOL, **given)
+    return solve_machine(
+        problem, Run(MachineMethods(problem).prepared(method, options), options), None
+    )
+
+
+@single_threaded_blas()
+def solve_machine(problem: KernelProblem, run: Run, warm_start: Any) -> KernelSolution:
+    judge = judge_for(problem, run.options.tol, run.options.n_threads, run.options.device)
+    if run.method == "smo":
+        return solve_by_smo(judge, run, warm_start)
+    if run.method in ("interior_point", "auto"):
+        return solve_linear(judge, run, warm_start)
+    from convexsvm._machines.formulations import driver
+
+    driver.require_semidefinite(judge)
+    return solve_by_cvxpy(judge, run, partial(driver.solve_scaled, judge, run.method))

@@ -1,0 +1,1 @@
+"""The named problems, their solutions and the standard form."""

@@ -1,0 +1,116 @@
+"""What every problem with a kernel shares."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from convexsvm._base.arrays import Indices, Matrix
+from convexsvm._base.inputs import (
+    LARGEST_VALUE,
+    as_number,
+    as_symmetric,
+    check_magnitude,
+    check_scale,
+    is_dask,
+)
+from convexsvm._base.lazy import cached_property
+from convexsvm._base.problem import DataProblem
+from convexsvm._kernels.dask.intake import as_rows, is_remote, taken_together
+from convexsvm._kernels.dask.linear import operator_on
+from convexsvm._kernels.dask.shards import fetched, not_by_blocks
+from convexsvm._kernels.formulas import RBF, Custom, Kernel, Linear, Precomputed
+from convexsvm._kernels.gpu.devices import Device
+from convexsvm._kernels.gpu.rows import DeviceRows
+from convexsvm._kernels.operator import KernelOperator
+from convexsvm._kernels.supplied import FunctionOperator
+
+# A custom kernel is tried on this many rows at once, so that a faulty one fails early.
+_TRIAL_ROWS = 64
+
+
+@dataclass(frozen=True)
+class Borrowed:
+    """An X that an estimator has checked, for a problem that lives no longer than its fit."""
+
+    X: Matrix
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class KernelProblem(DataProblem):
+    """A problem in f(x) = h(x)ᵀβ + b, where h is known through a kernel."""
+
+    kernel: Kernel = Linear()  # noqa: RUF009 (frozen, so it can be shared)
+
+    # Whether b absorbs any shift of feature space, so that its origin may be moved.
+    _free_origin = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.kernel, Kernel):
+            raise ValueError(
+                "kernel must be Linear(), Polynomial(degree), RBF(gamma), Tanh(gamma, coef0), "
+                f"Precomputed() or Custom(fn), but is {self.kernel!r}."
+            )
+        super().__post_init__()
+        self._check_kernel_values()
+
+    def _checked_X(self) -> Matrix:
+        if isinstance(self.X, Borrowed):  # a view, so that the caller's array stays writable
+            return self.X.X.view() if isinstance(self.X.X, np.ndarray) else self.X.X
+        if isinstance(self.kernel, Precomputed):
+            name = "X, the precomputed Gram matrix,"
+            if is_remote(self.X):
+                raise not_by_blocks("A precomputed kernel")
+            if hasattr(self, "y"):
+                return as_symmetric(self.X, name, np.size(self.y), "label in y")
+            return as_symmetric(self.X, name, (*np.shape(self.X), 0)[0], "training row")
+        if is_dask(self.X):
+            X, y, weights = taken_together(self.X, getattr(self, "y", None), self.sample_weight)
+            # Not by `_set`, which would make a caller's own array read-only.
+            vars(self).update(X=X, sample_weight=weights, **({} if y is None else {"y": y}))
+        X = as_rows(self.X)
+        check_magnitude(X)
+        return X
+
+    def _check_kernel_values(self) -> None:
+        if isinstance(self.kernel, Custom):
+            sample = fetched(self.X[:_TRIAL_ROWS]).copy()  # some functions refuse read-only rows
+            name = "The custom kernel's matrix"
+            as_symmetric(self.kernel.fn(sample, sample), name, sample.shape[0], "row it is given")
+            FunctionOperator(sample, self.kernel.fn).check_batches()
+        elif isinstance(self.kernel, RBF):
+            check_scale(self.kernel.gamma**0.5, "The square root of gamma")
+        elif not np.abs(self._operator(1).diagonal()).max() <= LARGEST_VALUE**2:
+            raise ValueError(
+                f"The values of {self.kernel} on X exceed {LARGEST_VALUE**2:g}, and would "
+                "overflow float64. Standardise X, or lower gamma or the degree."
+            )
+
+    def _check_C(self, C: Any) -> None:
+        self._set(C=(C := as_number(C, "C", above=0)))
+        check_scale(C, "C")
+        check_scale(C * self._weights[self._present], "C times sample_weight")
+
+    @cached_property
+    def _numbering(self) -> tuple[Indices, int]:
+        """The rows' numbers in what the caller holds, and its length, for messages."""
+        return np.arange(self.X.shape[0]), self.X.shape[0]
+
+    def _numbered(self, rows: Indices, out_of: int) -> Self:
+        """This problem, marked as being about these rows of a larger table."""
+        vars(self)["_numbering"] = rows, out_of
+        return self
+
+    def _operator(self, n_threads: int, device: Device | None = None) -> KernelOperator:
+        device = self.X.device if isinstance(self.X, DeviceRows) else device
+        if device is not None and is_remote(self.X):
+            raise not_by_blocks('device="cuda"')
+        return operator_on(self.X, self._present, partial(self._local_operator, n_threads, device))
+
+    def _local_operator(
+        self, n_threads: int, device: Device | None, X: Matrix, typical: Indices
+    ) -> KernelOperator:
+        if device is not None:
+            return self.kernel._device_operator(X, typical, n_threads, device)
+        return self.kernel._operator(X, typical, n_threads)

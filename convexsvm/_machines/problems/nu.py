@@ -1,0 +1,138 @@
+"""The two problems whose margin ρ is a variable, at a price set by ν."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from convexsvm._base.arrays import EPS, Indices, Labels, Matrix
+from convexsvm._base.inputs import as_number, check_scale
+from convexsvm._kernels.cpu.inner_product import LinearOperator
+from convexsvm._kernels.formulas import Linear
+from convexsvm._kernels.gpu.devices import Device
+from convexsvm._kernels.gpu.operator import DeviceLinearOperator
+from convexsvm._kernels.operator import KernelOperator
+from convexsvm._machines.problems.margin import BinaryProblem, class_weights
+from convexsvm._machines.problems.standard import StandardForm, StandardProblem
+from convexsvm._results.errors import InfeasibleError
+
+# A ν that was itself computed as the largest feasible one may exceed it by a rounding error.
+_NU_ROUNDING = 16 * EPS
+
+
+def as_nu(nu: Any) -> float:
+    if as_number(nu, "nu", above=0) > 1:
+        raise ValueError(f"nu is a share of the rows, so at most 1, but is {nu!r}.")
+    check_scale(nu, "nu")
+    return float(nu)
+
+
+def check_feasible_nu(nu: float, weights: Collection[float], classes: Labels) -> None:
+    """Each of the two classes has to supply half of Σα = νΣw from its own weight."""
+    largest = float(2 * min(weights) / sum(weights))
+    if nu > largest * (1 + _NU_ROUNDING):
+        first, second = classes.tolist()
+        raise InfeasibleError(
+            f"nu={nu:.12g} is infeasible for the classes {first!r} and {second!r}. The largest "
+            f"feasible nu is {largest!r}, twice the share of the lighter class.",
+            largest_feasible_nu=largest,
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class NuMargin(BinaryProblem, StandardProblem):
+    """The soft margin, set by a share of the rows in place of C.
+
+    ::
+
+        min ½‖β‖² + Σwᵢ(ξᵢ − νρ)    with yᵢf(xᵢ) ≥ ρ − ξᵢ and ξ ≥ 0
+
+    f(x) is h(x)ᵀβ + b. f/ρ is the classifier of the `SoftMargin` with C = 1/ρ. If ν is so small
+    that the margin vanishes, `solve` raises a `ValueError` that gives the bound.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (rows, features)
+        The data, which is copied. With `Precomputed`, the Gram matrix.
+    y : array-like of shape (rows,)
+        One of two labels for each row. The later one in sorted order is +1.
+    nu : float
+        ν in (0, 1]: at least the weighted share of rows with slack, and at most that of the
+        support vectors.
+    kernel : kernel, default=Linear()
+        `Linear`, `Polynomial`, `RBF`, `Tanh`, `Precomputed` or `Custom`. It gives ⟨h(x), h(x′)⟩.
+    sample_weight : array-like of shape (rows,), default=None
+        w ≥ 0, by default 1. A whole number equals repeating the row, and 0 leaves it out.
+
+    Attributes
+    ----------
+    classes : ndarray of shape (2,)
+        The labels that stand for −1 and +1.
+
+    Raises
+    ------
+    InfeasibleError
+        If ν is above twice the share of the lighter class.
+    """
+
+    nu: float
+
+    def __post_init__(self) -> None:
+        self._set(nu=as_nu(self.nu))
+        super().__post_init__()
+        check_feasible_nu(self.nu, class_weights(self), self.classes)
+
+    def _reduce(self) -> StandardForm:
+        signs = np.where(self.signs > 0, 1.0, -1.0)
+        rows, weights = np.argsort(signs, kind="stable"), class_weights(self)
+        half = min(self.nu * sum(weights) / 2, *weights)
+        return StandardForm(
+            rows.shape, rows, signs[rows], np.zeros(len(rows)), self._weights[rows], (-half, half)
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class OneClass(StandardProblem):
+    """A region that holds most of the data, and leaves out the outliers.
+
+    ::
+
+        min ½‖β‖² + Σwᵢ(ξᵢ − νρ)    with h(xᵢ)ᵀβ ≥ ρ − ξᵢ and ξ ≥ 0
+
+    The region is where f(x) = h(x)ᵀβ − ρ is at least 0.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (rows, features)
+        The data, which is copied. With `Precomputed`, the Gram matrix.
+    nu : float
+        ν in (0, 1]: at least the weighted share of outliers, and at most that of the support
+        vectors.
+    kernel : kernel, default=Linear()
+        `Linear`, `Polynomial`, `RBF`, `Tanh`, `Precomputed` or `Custom`. It gives ⟨h(x), h(x′)⟩.
+    sample_weight : array-like of shape (rows,), default=None
+        w ≥ 0, by default 1. A whole number equals repeating the row, and 0 leaves it out.
+    """
+
+    nu: float
+
+    _free_origin = False
+
+    def __post_init__(self) -> None:
+        self._set(nu=as_nu(self.nu))
+        super().__post_init__()
+
+    def _local_operator(
+        self, n_threads: int, device: Device | None, X: Matrix, typical: Indices
+    ) -> KernelOperator:
+        if self.kernel != Linear():
+            return super()._local_operator(n_threads, device, X, typical)
+        about_origin = X, np.zeros(X.shape[1]), n_threads
+        if device is None:
+            return LinearOperator(*about_origin)
+        return DeviceLinearOperator(*about_origin, device)
+
+    def _reduce(self) -> StandardForm:
+        n, total = len(self._weights), self.nu * float(self._weights.sum())
+        return StandardForm((n,), np.arange(n), np.ones(n), np.zeros(n), self._weights, (total,))

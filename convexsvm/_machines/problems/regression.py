@@ -1,0 +1,142 @@
+"""Support vector regression. Each row has two constraints: y is not too far above f, nor below."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from convexsvm._base.arrays import EPS, Floats
+from convexsvm._base.inputs import as_number, as_responses, check_scale
+from convexsvm._base.lazy import cached_property
+from convexsvm._machines.problems.nu import as_nu
+from convexsvm._machines.problems.standard import StandardForm, StandardProblem
+
+# The scale of y is this quantile of its distances from the median, so a tenth of y may be wild.
+_SPREAD_QUANTILE = 0.9
+# Responses, or sums of multipliers, that differ by less than this share differ by rounding.
+_SAME_VALUE, _SAME_SUM = 16 * EPS, 1e-12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RegressionProblem(StandardProblem):
+    y: Any
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(y=as_responses(self.y, self.X.shape[0]))
+        if self.y.any():
+            check_scale(np.abs(self.y).max(), "The largest value in y")
+
+    @cached_property
+    def _median(self) -> float:
+        return float(np.sort(self.y[self._present])[len(self._present) // 2])
+
+    @cached_property
+    def _spread(self) -> float:
+        """How far y is from its median: a high quantile, which no few outliers inflate."""
+        distances = np.abs(self.y[self._present] - self._median)
+        distances = np.sort(distances[distances > _SAME_VALUE * abs(self._median)])
+        if not distances.size:
+            return abs(self._median) or 1.0
+        return float(distances[int(_SPREAD_QUANTILE * (distances.size - 1))])
+
+    def _tube(self, C: float, epsilon: float, totals: tuple[float, ...]) -> StandardForm:
+        n = len(self.y)
+        signs = np.repeat([-1.0, 1.0], n)
+        return StandardForm(
+            shape=(n, 2),
+            places=np.append(2 * np.arange(n) + 1, 2 * np.arange(n)),
+            signs=signs,
+            target=np.tile(self.y - self._median, 2) - signs * epsilon,
+            bounds=np.tile(C * self._weights, 2),
+            totals=totals,
+            offset=self._median,
+            target_error=EPS * (np.tile(np.abs(self.y - self._median), 2) + epsilon),
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class EpsilonRegression(RegressionProblem):
+    """Support vector regression (ESL 12.3.6).
+
+    ::
+
+        min ½‖β‖² + CΣwᵢ(|yᵢ − f(xᵢ)| − ε)₊
+
+    f(x) is h(x)ᵀβ + b.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (rows, features)
+        The data, which is copied. With `Precomputed`, the Gram matrix.
+    y : array-like of shape (rows,)
+        A real number for each row.
+    C : float, default=1.0
+        The price of slack, finite and above 0.
+    epsilon : float, default=0.1
+        ε ≥ 0, the half-width of the tube in which errors cost nothing, in the unit of y.
+    kernel : kernel, default=Linear()
+        `Linear`, `Polynomial`, `RBF`, `Tanh`, `Precomputed` or `Custom`. It gives ⟨h(x), h(x′)⟩.
+    sample_weight : array-like of shape (rows,), default=None
+        w ≥ 0, by default 1. A whole number equals repeating the row, and 0 leaves it out.
+    """
+
+    epsilon: float = 0.1
+    C: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._set(epsilon=as_number(self.epsilon, "epsilon", at_least=0))
+        check_scale(max(self.epsilon, 1.0), "epsilon")
+        super().__post_init__()
+        self._check_C(self.C)
+
+    def _reduce(self) -> StandardForm:
+        return self._tube(self.C, self.epsilon, (0.0,))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class NuRegression(RegressionProblem):
+    """Support vector regression that finds the width of its own tube.
+
+    ::
+
+        min ½‖β‖² + CΣwᵢ[(|yᵢ − f(xᵢ)| − ε)₊ + νε]    over β, b and ε ≥ 0
+
+    f(x) is h(x)ᵀβ + b.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (rows, features)
+        The data, which is copied. With `Precomputed`, the Gram matrix.
+    y : array-like of shape (rows,)
+        A real number for each row.
+    C : float, default=1.0
+        The price of slack, finite and above 0.
+    nu : float
+        ν in (0, 1]: at least the weighted share of rows outside the tube and, unless ε is 0, at
+        most that of the support vectors.
+    kernel : kernel, default=Linear()
+        `Linear`, `Polynomial`, `RBF`, `Tanh`, `Precomputed` or `Custom`. It gives ⟨h(x), h(x′)⟩.
+    sample_weight : array-like of shape (rows,), default=None
+        w ≥ 0, by default 1. A whole number equals repeating the row, and 0 leaves it out.
+    """
+
+    nu: float
+    C: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._set(nu=as_nu(self.nu))
+        super().__post_init__()
+        self._check_C(self.C)
+
+    def _reduce(self) -> StandardForm:
+        half = self.C * self.nu * float(self._weights.sum()) / 2
+        return self._tube(self.C, 0.0, (-half, half))
+
+    @cached_property
+    def _form_without_tube(self) -> StandardForm:
+        """The problem with ε held at 0, where the dual asks only for Σα ≤ CνΣw."""
+        return self._tube(self.C, 0.0, (0.0,))
+
+    def _leaves_unspent(self, alpha: Floats) -> bool:
+        return bool(np.maximum(alpha, 0.0).sum() < 2 * self._form.totals[1] * (1 - _SAME_SUM))

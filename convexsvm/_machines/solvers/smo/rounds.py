@@ -1,0 +1,304 @@
+"""Sequential minimal optimisation with working sets and shrinking.
+
+Each round picks a working set from both ends of the gradient, takes second-order pair steps on its
+small kernel block, and updates the gradient of the active rows from the points that moved. Rows
+that sit firmly on a bound leave the active set, and all return for the last check. Steps may use
+float32 kernel values, but every check of all rows is in float64.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from convexsvm._base.arrays import EPS, Floats, Indices, smallest
+from convexsvm._base.limits import Limits, Stop
+from convexsvm._kernels.cpu.tiles import add_rows, gather
+from convexsvm._machines.solvers.box_dual import BoxDual, Iterate, Levels
+from convexsvm._machines.solvers.smo.pair_steps import MAX_WORKING_SET, take_pair_steps
+from convexsvm._machines.solvers.smo.row_cache import RowCache
+
+WORKING_SET = 960  # rows of a block that lie a power of two apart would fight over the CPU's cache
+# It is halved for a problem of this few rows, and again if a kernel value takes this many ns.
+_FEW_ROWS, _DEAR = 8192, 8.0
+# At fewer ns than this, as on a GPU, a round costs only the host's pass over the active rows. The
+# working set is then larger. Past so many rows, rounds run on a selection of half as many.
+_CHEAP, _CHEAP_WORKING_SET, _NESTED_FROM = 0.5, 1360, 2**16
+# Active rows up to this many times its size form one block, which then serves every round. So do
+# as many as a block can hold, if half of them are free.
+_WHOLE_UP_TO = 1.5
+# The worst violators resemble each other, and a few steps cure them all. So they get one place in
+# this many, and the other places are spread over a pool this many times the size of the set.
+_PLACES_PER_WORST = 4
+_POOL = 16
+# A round ends when the violation in the working set has fallen by this factor, or after this many
+# steps: further work would be undone by rows outside it.
+_ROUND_REDUCTION = 0.3
+_ROUND_STEPS = 4096
+_WHOLE_REDUCTION = 0.02  # with no rows outside it
+# The active rows go this far past `tol`, so that the check on all rows is likelier to pass.
+_AHEAD_OF_CHECK = 0.7
+# Steps use float32 kernel values if the whole matrix would take over this many ns, and their error
+# in Kc is under this share of the scale of f. Checks that gain nothing this often end that.
+_COARSE_FROM, _COARSE_ERROR, _IDLE_COARSE_RECHECKS = 2e7, 0.02, 2
+# Shrinking copies the active data, so it waits until this share of the rows can go.
+_SHRINK_SHARE = 0.15
+_FEWEST_TO_SHRINK = 384
+# A row on a bound is shrunk once its level is safe from the intercept by this share of the
+# violation. LIBSVM's rule is about 0.5, and keeps most rows active until the end.
+_SHRINK_SAFETY = 0.25
+# Shrunk rows are checked each time the error falls by this factor, so that high precision is not
+# spent on a wrong active set.
+_RECHECK_REDUCTION = 1e-4
+# SMO has stalled if this many such checks pass without the error on all rows falling by half.
+_IDLE_RECHECKS = 30
+# Rounds add rounding errors to Kc. A violation within this many of them cannot be reduced.
+_ROUNDINGS = 4
+# An absolute tolerance is followed down to this share of the range of f.
+_FINEST_ABSOLUTE = 1e-10
+
+
+class _Errors(NamedTuple):
+    """Estimates of two figures of the certificate, from the active rows."""
+
+    complementarity: float
+    gap: float
+
+
+class _State:
+    """c on all rows, and compact copies of c and Kc on the active rows."""
+
+    def __init__(self, dual: BoxDual, c: Floats, values: Floats, cache_size: float) -> None:
+        self._exact, self._all_c, self._cache_size = dual, c.copy(), cache_size
+        self.objective = dual.objective(c, values)
+        self._use(replace(dual, operator=dual.operator.coarse()) if _suits_float32(dual) else dual)
+        self.restore(values)
+
+    def _use(self, dual: BoxDual) -> None:
+        self._all_rows, self._cache = dual, RowCache(dual.operator, self._cache_size)
+        self.is_coarse = dual.operator is not self._exact.operator
+        self._size = _working_set_size(dual)
+
+    def refine(self) -> None:
+        """Work in float64 from the next `restore` on."""
+        self._use(self._exact)
+
+    def restore(self, values: Floats) -> None:
+        """Bring every row back, given the exact Kc."""
+        self.dual, self._rows = self._all_rows, np.arange(len(self._all_rows))
+        self.c, self.values = self._all_c.copy(), values.copy()
+        self.is_exact = True  # all rows are active, and their Kc has seen only float64
+        self._working = np.empty(0, np.intp)  # the free rows of the last working set
+        self._whole_block: Floats | None = None  # K on the active rows, while all of them work
+        self._extremes = (math.inf, -math.inf)  # of Kc, as it was when rows were shrunk
+        self._cache.reset(self.dual.operator)
+
+    def all_c(self) -> Floats:
+        self._all_c[self._rows] = self.c
+        return self._all_c
+
+    def errors(self, levels: Levels, tol: float) -> _Errors:
+        if levels.violation == 0:
+            return _Errors(0.0, 0.0)
+        dual, (low, high) = self.dual, self._widened(levels)
+        spread = min(dual.unit, max(high - low, dual.least_spread)) or min(dual.unit, 1.0)
+        # LIBSVM's tolerance is absolute, which is the stricter where f is large.
+        spread = min(spread, max(1.0, spread * _FINEST_ABSOLUTE / tol))
+        return _Errors(levels.violation / spread, dual.relative_gap(levels, self.objective))
+
+    def is_exhausted(self, levels: Levels, radius: float) -> bool:
+        """Whether the violation is only rounding, so that further steps would only add to it."""
+        if levels.violation <= _ROUNDINGS * EPS * max(map(abs, levels.extremes)):
+            return True
+        # Where β is 0, Kc is itself the rounding error of terms that cancel.
+        noise = _ROUNDINGS * EPS * float(np.abs(self.c).sum()) * radius**2
+        return max(levels.violation, *map(abs, self._widened(levels))) <= noise
+
+    def _widened(self, levels: Levels) -> tuple[float, float]:
+        lows, highs = zip(self._extremes, levels.extremes, strict=True)
+        return min(lows), max(highs)
+
+    def take_round(self, levels: Levels, most_steps: int, least_reduction: float) -> int:
+        if len(self.dual) > _NESTED_FROM and self.dual.operator.cost < _CHEAP:
+            return self._take_nested_rounds(levels, most_steps)
+        dual, working = self.dual, self._choose(levels, self._size)
+        whole = len(working) == len(dual)
+        block = self._whole_block
+        if block is None or not whole:
+            block = self._cache.block(working)
+        self._whole_block = block if whole else None
+
+        before = levels.all[working]
+        after, c = before.copy(), self.c[working]
+        lower, upper = dual.lower[working], dual.upper[working]
+        reduction = max(_WHOLE_REDUCTION, least_reduction) if whole else _ROUND_REDUCTION
+        goal, split = reduction * levels.violation, dual.split_of(working)
+        steps = take_pair_steps(block, after, c, lower, upper, split, goal, most_steps)
+
+        change = c - self.c[working]
+        moved = np.flatnonzero(change)
+        self.c[working] = c
+        self.objective += float(change @ (before + after)) / 2
+        self.is_exact &= not (self.is_coarse and steps)
+        if whole:
+            add_rows(block, moved, change[moved], 0, len(dual), self.values)
+        else:
+            self.values += self._cache.product(working[moved], change[moved])
+            self._working = working[(lower < c) & (c < upper)]
+        return steps
+
+    def _take_nested_rounds(self, levels: Levels, most_steps: int) -> int:
+        """One round whose working set is too large for a block, and so has rounds of its own."""
+        dual, working = self.dual, np.sort(self._choose(levels, _NESTED_FROM // 2))
+        inner = _State(dual[working], self.c[working], self.values[working], cache_size=0)
+        before, goal, steps = inner.objective, _ROUND_REDUCTION * levels.violation, 0
+        while steps < most_steps:
+            own = inner.dual.levels(inner.c, inner.values)
+            if own.violation <= goal:
+                break
+            if not (taken := inner.take_round(own, most_steps - steps, _ROUND_REDUCTION)):
+                break
+            steps += taken
+
+        change = inner.c - self.c[working]
+        moved = np.flatnonzero(change)
+        self.c[working] = inner.c
+        self.objective += inner.objective - before
+        self.is_exact &= inner.is_exact and not self.is_coarse
+        self.values += self._cache.product(working[moved], change[moved])
+        self._working = working[inner.dual.free(inner.c)]
+        return steps
+
+    def _choose(self, levels: Levels, size: int) -> Indices:
+        """The free rows of the last round, and violators from both ends of the gradient."""
+        dual = self.dual
+        if len(dual) <= max(size * _WHOLE_UP_TO, min(2 * levels.free_rows, MAX_WORKING_SET)):
+            return np.arange(len(dual))
+        chosen = self._working[: size // 2]
+        ends = [(keys, part) for keys in (-levels.rising, levels.falling) for part in dual.parts]
+        for done, (keys, part) in enumerate(ends):
+            keys[chosen] = np.inf
+            places = (size - len(chosen)) // (len(ends) - done)
+            chosen = np.concatenate([part.start + _spread(keys[part], places), chosen])
+        return chosen[np.argsort(chosen >= dual.split, kind="stable")] if dual.split else chosen
+
+    def shrink(self, levels: Levels) -> bool:
+        """Drop the rows that sit firmly on a bound, if there are enough of them."""
+        if len(self.c) <= _FEWEST_TO_SHRINK:
+            return False
+        intercept, safety = self.dual.intercept(levels), _SHRINK_SAFETY * levels.violation
+        needed = (levels.rising >= intercept - safety) | (levels.falling <= intercept + safety)
+        kept = np.flatnonzero(needed)
+        if len(kept) > (1 - _SHRINK_SHARE) * len(needed):
+            return False
+        self.all_c()
+        self.is_exact, self._extremes = False, self._widened(levels)
+        self._working = np.searchsorted(kept, self._working[needed[self._working]])
+        self.dual, self._rows = self.dual[kept], self._rows[kept]
+        self.c, self.values = self.c[kept], self.values[kept]
+        if (block := self._whole_block) is not None:  # compacted within its own memory
+            self._whole_block = block.ravel()[: len(kept) ** 2].reshape(len(kept), -1)
+            gather(block, kept, kept, self._whole_block, np.arange(len(kept)))
+        self._cache.restrict(self.dual.operator, kept)
+        return True
+
+
+def _suits_float32(dual: BoxDual) -> bool:
+    error = float(np.finfo(np.float32).eps) * len(dual) ** 0.5 * (dual.upper - dual.lower).max()
+    nanoseconds = len(dual) ** 2 * dual.operator.cost
+    return nanoseconds > _COARSE_FROM and bool(error < _COARSE_ERROR * dual.unit)
+
+
+def _working_set_size(dual: BoxDual) -> int:
+    """Larger working sets save rounds, but waste more on their blocks, and on wide steps."""
+    if getattr(dual.operator, "is_sparse", False):
+        return WORKING_SET  # every round pays for slicing sparse rows
+    if dual.operator.cost < _CHEAP:
+        return _CHEAP_WORKING_SET
+    if dual.operator.cost > _DEAR:
+        return WORKING_SET // 4 if len(dual) <= _FEW_ROWS else WORKING_SET // 2
+    return WORKING_SET // 2 if len(dual) <= _FEW_ROWS else WORKING_SET
+
+
+def _spread(keys: Floats, count: int) -> Indices:
+    """`count` positions: those of the very smallest keys, and an even sample of the next ones."""
+    pool = smallest(keys, count * _POOL)
+    if len(pool) <= count:
+        return pool
+    pool = pool[np.argsort(keys[pool])]
+    worst = count // _PLACES_PER_WORST
+    sample = np.linspace(worst, len(pool), count - worst, endpoint=False).astype(np.intp)
+    return np.concatenate([pool[:worst], pool[sample]])
+
+
+class _Progress:
+    """Counts work since either error last fell by half."""
+
+    def __init__(self) -> None:
+        self.idle = 0
+        self._marks = [math.inf, math.inf]
+
+    def note(self, errors: _Errors) -> None:
+        for k, error in enumerate(errors):
+            if error < self._marks[k] / 2:
+                self._marks[k], self.idle = error, 0
+
+
+def smo(
+    dual: BoxDual,
+    start: Iterate,
+    *,
+    exact_values: Callable[[Floats], Floats],
+    radius: float,
+    tol: float,
+    patience: Callable[[int], int],
+    cache_size: float,
+    limits: Limits,
+    shrinking: bool,
+) -> Iterate:
+    """Improve `start` until the pair violation on all rows and the relative gap are within `tol`.
+
+    `exact_values(c)` is Kc in float64, and `radius` the typical distance between rows.
+    `patience(free_rows)` is the number of steps without progress after which SMO has stalled.
+    """
+    values = exact_values(start.c) if start.values is None else start.values
+    state = _State(dual, start.c, values, cache_size)
+    on_active, on_all, recheck_at = _Progress(), _Progress(), _RECHECK_REDUCTION
+    stop: Stop | None = None
+    blocked = False
+    while stop is None:
+        levels = state.dual.levels(state.c, state.values)
+        errors = state.errors(levels, tol)
+        limits.show_gap(errors.gap)
+        on_active.note(errors)
+        if state.is_exact:
+            on_all.note(errors)
+        error = max(errors)
+        exhausted = state.is_exhausted(levels, radius)
+        stuck = blocked or on_active.idle > patience(levels.free_rows)
+        aim = tol if state.is_exact else max(_AHEAD_OF_CHECK * tol, recheck_at)
+
+        if (not state.is_exact and (exhausted or error <= aim)) or (state.is_coarse and stuck):
+            values = exact_values(state.all_c())
+            if state.is_coarse and (stuck or on_all.idle >= _IDLE_COARSE_RECHECKS):
+                state.refine()
+            state.restore(values)
+            recheck_at = min(recheck_at, _RECHECK_REDUCTION * max(error, tol))
+            on_active, blocked = _Progress(), False
+            on_all.idle += 1
+        elif error <= aim:
+            stop = "converged"
+        elif exhausted or stuck or on_all.idle > _IDLE_RECHECKS:
+            stop = "stalled"
+        elif not (stop := limits.reached()):
+            if shrinking and state.shrink(levels):
+                levels = state.dual.levels(state.c, state.values)
+            # A round on all active rows need not go further than the next check asks.
+            enough = min(_AHEAD_OF_CHECK * max(aim, tol) / error, _ROUND_REDUCTION)
+            steps = state.take_round(levels, limits.steps_left(_ROUND_STEPS), enough)
+            limits.spend(steps)
+            on_active.idle += steps
+            blocked = not steps
+    return Iterate(dual.balanced(state.all_c()), stop, state.values if state.is_exact else None)

@@ -1,1 +1,0 @@
-"""Methods: solvers run in stages under a certificate, and assembled into a solution."""

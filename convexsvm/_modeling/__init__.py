@@ -1,0 +1,1 @@
+"""A model that the user changed, and the function f that its answer stands for."""

@@ -1,1 +1,0 @@
-"""Problem and answer types, and errors. No solver lives here."""

@@ -1,0 +1,1 @@
+"""What every solve shares: its options, its certificate, its solution and its errors."""

@@ -1,0 +1,118 @@
+"""The validated options of one solve, and the record of its stages."""
+
+import math
+import sys
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from convexsvm._base.inputs import as_count, as_number, check_flag
+from convexsvm._base.limits import Limits, Stop
+from convexsvm._base.threads import thread_count
+from convexsvm._kernels.gpu.devices import Device, required_device
+from convexsvm._results.certificate import Certificate
+from convexsvm._results.solution import Stage, Status
+
+DEFAULT_TOL = 1e-8
+DEFAULT_CACHE_SIZE = 1000  # MB
+_UNLIMITED = (None, math.inf)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    tol: float
+    finish: bool
+    solver: str
+    max_iter: int | None
+    time_limit: float | None
+    max_size: int | None
+    cache_size: float
+    n_threads: int
+    device: Device | None = None
+    shrinking: bool = True
+    reports_stages: bool = True  # each with a certificate of its own
+
+    @classmethod
+    def checked(
+        cls,
+        *,
+        tol: Any,
+        finish: Any = True,
+        solver: Any = "OSQP",
+        max_iter: Any = None,
+        time_limit: Any = None,
+        max_size: Any = None,
+        cache_size: Any = DEFAULT_CACHE_SIZE,
+        n_jobs: Any = None,
+        device: Any = "cpu",
+    ) -> "Options":
+        """The defaults are those of `solve`."""
+        check_flag(finish, "finish")
+        return cls(
+            tol=as_tolerance(tol),
+            finish=bool(finish),
+            solver=solver,
+            max_iter=(
+                None if max_iter in _UNLIMITED else as_count(_capped(max_iter), "max_iter", 0)
+            ),
+            time_limit=(
+                None
+                if time_limit in _UNLIMITED
+                else as_number(_capped(time_limit), "time_limit", at_least=0)
+            ),
+            max_size=as_max_size(max_size),
+            cache_size=as_number(cache_size, "cache_size", at_least=0),
+            n_threads=thread_count(n_jobs),
+            device=required_device(device),
+        )
+
+
+def _capped(limit: Any) -> Any:
+    """No solve outlasts this, and a Python integer could be too large even for a float."""
+    return min(limit, sys.maxsize) if isinstance(limit, int) else limit
+
+
+def as_max_size(max_size: Any) -> int | None:
+    """None stands for the default limit, and infinity lifts it."""
+    if max_size is None:
+        return None
+    return sys.maxsize if max_size in _UNLIMITED else as_count(max_size, "max_size")
+
+
+class Run:
+    """One solve in progress: its options, its limits, and the stages so far."""
+
+    def __init__(self, method: str, options: Options, limits: Limits | None = None) -> None:
+        self.method, self.options = method, options
+        self.limits = limits or Limits(options.max_iter, options.time_limit)
+        self.stages: list[Stage] = []
+        self._name, self._steps, self._began = "", 0, time.perf_counter()
+
+    def begin(self, name: str) -> None:
+        self._name = name
+        self.limits.show_stage(name)
+
+    def end(self, certificate: Certificate) -> None:
+        """Close the stage. It is charged with all steps and time since the last one closed."""
+        now, steps = time.perf_counter(), self.limits.steps
+        self.stages.append(
+            Stage(self._name, steps - self._steps, now - self._began, certificate.gap)
+        )
+        self._steps, self._began = steps, now
+        self.limits.show_gap(certificate.gap)
+
+
+def status_of(certificate: Certificate, stop: Stop, at_precision_limit: bool) -> Status:
+    """The certificate decides success. The solver only explains a failure."""
+    if certificate.satisfied:
+        return "optimal" if certificate.optimal else "stationary"
+    if stop == "converged" or stop == "stalled":
+        return "precision_limit" if at_precision_limit else "stalled"
+    return stop
+
+
+def as_tolerance(tol: Any) -> float:
+    # The relative gap of α = 0 is 1, so a tolerance of 1 or more could pass anything.
+    if as_number(tol, "tol", above=0) >= 1:
+        raise ValueError(f"tol is relative and must be below 1, but is {tol!r}.")
+    return float(tol)

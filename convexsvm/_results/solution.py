@@ -1,0 +1,51 @@
+"""What every answer has: a status, a certificate, and the stages that found it."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from convexsvm._base.arrays import Labels
+from convexsvm._base.columns import Names
+from convexsvm._base.storage import Record
+from convexsvm._results.certificate import Certificate
+
+Status: TypeAlias = Literal[
+    "optimal", "stationary", "iteration_limit", "time_limit", "stalled", "precision_limit"
+]
+
+
+@dataclass(frozen=True)
+class Stage(Record):
+    """One stage of a solve.
+
+    Attributes
+    ----------
+    name : str
+        What ran, such as "osqp", "smo" or "finish".
+    steps : int
+        Its iterations, pair updates or pivots.
+    seconds : float
+        Its time, with that of its certificate.
+    gap : float
+        The relative duality gap that it left.
+    """
+
+    name: str
+    steps: int
+    seconds: float
+    gap: float
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Solution(Record):
+    status: Status
+    certificate: Certificate
+    method: str
+    stages: tuple[Stage, ...]
+    classes: Labels
+    _column_names: Names
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}(status={self.status!r}, method={self.method!r}, "
+            f"objective={self.certificate.primal_objective:.10g}, gap={self.certificate.gap:.1e})"
+        )

@@ -1,1 +1,0 @@
-"""Our own solvers: SMO, the exact finish and the closed form of optimal scoring."""

@@ -1,0 +1,88 @@
+"""`verify`: the certificate of any answer."""
+
+from typing import Any
+
+from convexsvm._base.threads import single_threaded_blas
+from convexsvm._discriminants.certificate.verify import verify_scoring
+from convexsvm._discriminants.problem import PenalizedASR
+from convexsvm._discriminants.solution import ScoringSolution
+from convexsvm._machines.certificate.verify import verify_machine
+from convexsvm._machines.problems.kernel_problem import KernelProblem
+from convexsvm._machines.problems.nu import OneClass
+from convexsvm._machines.problems.regression import RegressionProblem
+from convexsvm._machines.problems.solutions import OneClassSolution, RegressionSolution
+from convexsvm._modeling.solution import ModelSolution
+from convexsvm._results.certificate import Certificate
+from convexsvm._results.options import DEFAULT_TOL, as_tolerance
+from convexsvm._results.solution import Solution
+from convexsvm._subjects import SelfJudging, check_problem
+
+
+def verify(
+    problem: KernelProblem | PenalizedASR | SelfJudging,
+    alpha: Any,
+    intercept: float | None = None,
+    *,
+    coef: Any = None,
+    tol: float | None = None,
+) -> Certificate:
+    """Judge any answer from the problem's data alone, in float64.
+
+    Parameters
+    ----------
+    problem : problem or Formulation
+        Any problem, or a model as it now stands.
+    alpha : solution or array-like
+        A solution, or one multiplier ≥ 0 per row. For a regression, two per row, or their
+        difference `dual_coef`. For a `PenalizedASR`, the scores, of shape (classes, L).
+    intercept : float, default=None
+        The constant b. By default, the best one for this α.
+    coef : array-like of shape (features,) or (features, L), default=None
+        β, for the linear kernel or a `PenalizedASR`. By default it is built from α, which on
+        unscaled data can lose too many digits to certify, or is the regression of the scores. With
+        `l1` it must be given.
+    tol : float, default=None
+        In (0, 1). By default the solution's own, or else 1e-8.
+
+    Returns
+    -------
+    Certificate
+        A wrong answer raises nothing: its certificate is not `satisfied`, and `reason` says why.
+
+    Raises
+    ------
+    ValueError
+        If the answer is of the wrong kind or shape for the problem, or is not finite.
+    """
+    if isinstance(problem, SelfJudging):
+        return problem._verify(alpha, intercept, coef, tol)
+    check_problem(problem)
+    if isinstance(alpha, ModelSolution):
+        raise ValueError("This is the solution of a changed model. Call verify(model, solution).")
+    if hasattr(alpha, "fit"):
+        raise ValueError(
+            f"verify takes a solution or multipliers, but got the estimator {type(alpha).__name__}."
+            " For a fitted SVM, call audit(estimator, X, y)."
+        )
+    if isinstance(alpha, Solution):
+        if intercept is not None or coef is not None:
+            raise ValueError(
+                "A solution has its own intercept and coef. To change one, pass solution.alpha."
+            )
+        kinds = (
+            (ScoringSolution, PenalizedASR),
+            (RegressionSolution, RegressionProblem),
+            (OneClassSolution, OneClass),
+        )
+        if any(isinstance(alpha, answer) != isinstance(problem, kind) for answer, kind in kinds):
+            name = type(problem).__name__
+            article = "an" if name.startswith("E") else "a"
+            raise ValueError(f"A {type(alpha).__name__} cannot answer {article} {name}.")
+        tol = alpha.certificate.tol if tol is None else tol
+    tol = as_tolerance(DEFAULT_TOL if tol is None else tol)
+    if isinstance(problem, PenalizedASR):
+        if intercept is not None:
+            raise ValueError("A PenalizedASR has no intercept. Pass the scores, and coef by name.")
+        return verify_scoring(problem, alpha, coef, tol)
+    with single_threaded_blas():
+        return verify_machine(problem, alpha, intercept, coef, tol)
