@@ -28,8 +28,8 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 BENCHMARKS = EXAMPLES / "benchmarks"
 # Each with the file that runs it, and the words by which it does.
 RUN_ELSEWHERE = {
-    "cluster.py": ("tests/test_cluster.py", "benchmarks/cluster.py"),
-    "gpu.py": ("tests/test_gpu.py", "benchmarks/gpu.py"),
+    "cluster.py": ("tests/kernels/test_cluster.py", "benchmarks/cluster.py"),
+    "gpu.py": ("tests/kernels/test_gpu.py", "benchmarks/gpu.py"),
     "speed_fits.py": ("examples/benchmarks/speed.py", "from speed_fits import"),
     "speed_workloads.py": ("examples/benchmarks/speed.py", "import speed_workloads"),
 }

@@ -25,7 +25,7 @@ import convexsvm as cs
 
 X, Y = load_wine(return_X_y=True)
 W = 1.0 + np.arange(len(Y)) % 3
-HERE = Path(__file__).parent
+HERE = Path(__file__).parents[1]
 CASES = json.loads((HERE / "hard_discriminant_cases.json").read_text())
 MODELS = [cs.FDA(), cs.PDA(), cs.MDA(2, n_init=1, random_state=0)]
 each_model = pytest.mark.parametrize("model", MODELS, ids=["FDA", "PDA", "MDA"])

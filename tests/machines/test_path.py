@@ -262,7 +262,9 @@ def test_a_bad_C_is_refused(C):
 @pytest.mark.parametrize("source", ["path_format_1.pickle", "today"])
 def test_stored_results_open_whole(source):
     today = pickle.dumps((cs.path(LINE), cs.leave_one_out(LINE)))
-    data = today if source == "today" else (Path(__file__).parent / "stored" / source).read_bytes()
+    data = (
+        today if source == "today" else (Path(__file__).parents[1] / "stored" / source).read_bytes()
+    )
     texts = {argument for _, argument, _ in pickletools.genops(data) if isinstance(argument, str)}
     assert {text for text in texts if text.startswith("convexsvm")} == {"convexsvm"}
     path, left_out = pickle.loads(data)

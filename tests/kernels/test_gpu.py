@@ -397,6 +397,6 @@ def test_the_benchmark_runs_at_a_small_size(monkeypatch, capsys):
     monkeypatch.setattr(
         sys, "argv", ["gpu.py", "--device", "cpu", "--rows", "80", "--repeats", "1", "--audit"]
     )
-    script = Path(__file__).parent.parent / "examples/benchmarks/gpu.py"
+    script = Path(__file__).parents[2] / "examples/benchmarks/gpu.py"
     runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out.count("True") == 2

@@ -155,7 +155,7 @@ def test_every_variant_keeps_to_max_size(name):
 
 
 def test_the_example_prices_both_constraints(capsys):
-    runpy.run_path(str(Path(__file__).parent.parent / "examples" / "own_formulation.py"))
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "own_formulation.py"))
     output = capsys.readouterr().out
     prices = np.array(re.findall(r"multiplier (\S+), finite difference (\S+)", output), float)
     assert prices.shape == (2, 2)

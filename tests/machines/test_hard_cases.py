@@ -14,7 +14,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 import convexsvm as cs
 
-CASES = {c["name"]: c for c in json.loads(Path(__file__).with_name("hard_cases.json").read_text())}
+CASES = {
+    c["name"]: c for c in json.loads((Path(__file__).parents[1] / "hard_cases.json").read_text())
+}
 BINARY = [
     name
     for name, case in CASES.items()

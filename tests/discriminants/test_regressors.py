@@ -218,7 +218,7 @@ def examples():
 
 @pytest.mark.parametrize("source", ["regressors_format_1.pickle", "today"])
 def test_stored_regressors_and_simulations_open_whole(source):
-    path = Path(__file__).parent / "stored" / source
+    path = Path(__file__).parents[1] / "stored" / source
     content = pickle.dumps(examples()) if source == "today" else path.read_bytes()
     texts = {text for _, text, _ in pickletools.genops(content) if isinstance(text, str)}
     paths = {text for text in texts if text.startswith("convexsvm")}

@@ -369,7 +369,7 @@ def stored_models():
 def test_stored_solutions_open_predict_and_verify():
     models = stored_models()
     fresh = [model.solve() for model in models]
-    data = (Path(__file__).parent / "stored" / "model_solution_1.pickle").read_bytes()
+    data = (Path(__file__).parents[1] / "stored" / "model_solution_1.pickle").read_bytes()
     for old, new in zip(pickle.loads(data), fresh, strict=True):
         assert vars(old).keys() == vars(new).keys()
         assert_allclose(old.decision_function(NEW), new.decision_function(NEW), atol=1e-9)

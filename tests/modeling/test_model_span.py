@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from kernel_faults import scale_gamma
 from numpy.testing import assert_allclose
 from sample_data import blobs
 from sklearn.datasets import make_moons
@@ -14,7 +15,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 from sklearn.neighbors import kneighbors_graph
 from test_changed_models import changed, minus_distance, restated, solved
-from test_spot_check import scale_gamma
 
 import convexsvm as cs
 from convexsvm._modeling.features import Features

@@ -42,7 +42,7 @@ LOOPBACK = {
     "dashboard_address": None,
     "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
 }
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 UNEVEN = (0, 70, 1, 0, 49)
 RBF = cs.RBF(0.5)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from exact import exact_gram, fractions
+from kernel_faults import scale_gamma
 from numpy.testing import assert_allclose
 from sample_data import blobs
 from scipy.spatial.distance import cdist
@@ -14,7 +15,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import convexsvm as cs
 from convexsvm._kernels import formulas, supplied
-from convexsvm._kernels.cpu import inner_product, rbf
+from convexsvm._kernels.cpu import inner_product
 from convexsvm._machines.certificate import plain_kernel
 
 X, y = blobs(60)
@@ -28,13 +29,6 @@ PROBLEMS = {
     "tube": lambda kernel: cs.EpsilonRegression(sp.csr_array(X), REAL, kernel=kernel),
     "nu tube": lambda kernel: cs.NuRegression(X, REAL, nu=0.5, kernel=kernel),
 }
-
-
-def scale_gamma(monkeypatch, factor):
-    def faulty(X, typical, gamma, n_threads):
-        return rbf.rbf_operator(X, typical, factor * gamma, n_threads)
-
-    monkeypatch.setattr(formulas, "rbf_operator", faulty)
 
 
 def assert_refused_for_its_kernel(problem, method="auto", tol=1e-8):

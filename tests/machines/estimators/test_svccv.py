@@ -256,7 +256,7 @@ def stored_example():
 
 def test_a_stored_search_opens_and_names_only_public_paths():
     fresh = stored_example()
-    stored = (Path(__file__).parent / "stored" / "svccv_format_1.pickle").read_bytes()
+    stored = (Path(__file__).parents[2] / "stored" / "svccv_format_1.pickle").read_bytes()
     for data in (stored, pickle.dumps(fresh)):
         assert not [a for _, a, _ in pickletools.genops(data) if "convexsvm._" in str(a)]
         model = pickle.loads(data)
