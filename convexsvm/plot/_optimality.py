@@ -9,10 +9,10 @@ from convexsvm._base.arrays import Floats
 from convexsvm._base.threads import thread_count
 from convexsvm._kernels.formulas import Linear
 from convexsvm._machines.certificate.judge import Assessment
-from convexsvm._machines.certificate.verify import as_alpha, judge_for
+from convexsvm._machines.certificate.verify import judge_for
 from convexsvm._machines.pipeline.methods import solve_quietly
-from convexsvm._machines.problems.kernel_problem import KernelProblem
-from convexsvm._machines.problems.margin import BinaryProblem, MarginProblem, allows_no_slack
+from convexsvm._machines.problems.kernel_problem import KernelProblem, as_alpha
+from convexsvm._machines.problems.margin import BinaryProblem, MarginProblem
 from convexsvm._machines.problems.nu import NuMargin, OneClass
 from convexsvm._machines.problems.regression import RegressionProblem
 from convexsvm._machines.problems.solutions import KernelSolution
@@ -104,11 +104,9 @@ def _judged(problem: KernelProblem, alpha: Any, intercept: Any, tol: float) -> A
     if isinstance(alpha, KernelSolution):
         coef, rho = alpha.coef if problem.kernel == Linear() else None, alpha.rho
         alpha, intercept = alpha.alpha, alpha.intercept
-    n_rows = problem.X.shape[0]
-    shape = (n_rows, 2) if isinstance(problem, RegressionProblem) else (n_rows,)
     intercept = None if intercept is None else float(np.ravel(intercept)[0])
     return judge_for(problem, tol, thread_count(None)).assess(
-        as_alpha(alpha, "alpha", shape), intercept, coef, rho=rho, to_store=False
+        as_alpha(alpha, "alpha", problem._alpha_shape), intercept, coef, rho=rho, to_store=False
     )
 
 
@@ -139,7 +137,7 @@ def _step(problem: KernelProblem, judged: Assessment) -> tuple[Floats, Any, str]
 
 
 def _is_hard(problem: KernelProblem) -> bool:
-    return isinstance(problem, MarginProblem) and allows_no_slack(problem)
+    return isinstance(problem, MarginProblem) and problem._allows_no_slack
 
 
 def objectives(problem: KernelProblem, method: str = "smo", *, ax: Axes | None = None) -> Axes:

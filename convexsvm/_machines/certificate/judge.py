@@ -117,9 +117,9 @@ class Judge(ABC):
     @abstractmethod
     def _assess(self, candidate: Candidate) -> Assessment: ...
 
-    @abstractmethod
     def _advice(self, *, intercept_limits: bool) -> str:
         """What the caller can do about rounding, which may be mostly that of the stored b."""
+        return self.problem._advice
 
     @cached_property
     def lengths(self) -> Floats:

@@ -24,10 +24,6 @@ from convexsvm._machines.certificate.judge import (
 from convexsvm._machines.certificate.kkt import ROUNDINGS, Equality, Multipliers
 from convexsvm._machines.problems.margin import (
     MarginProblem,
-    SlackBudget,
-    allows_no_slack,
-    price_of_slack,
-    upper_bounds,
 )
 from convexsvm._results.verdict import Finding, ratio, worst_rows
 
@@ -42,13 +38,13 @@ class MarginJudge(Judge):
 
     @property
     def _budget(self) -> float:
-        return self.problem.budget if isinstance(self.problem, SlackBudget) else 0.0
+        return self.problem._budget or 0.0
 
     def _assess(self, candidate: Candidate) -> Assessment:
         problem, tol, alpha = self.problem, self.tol, candidate.alpha
         signs, present = problem.signs, problem._present
-        C = price_of_slack(problem, alpha)
-        upper = upper_bounds(problem, math.inf if allows_no_slack(problem) else C)
+        C = problem._price_of_slack(alpha)
+        upper = problem._upper_bounds(math.inf if problem._allows_no_slack else C)
         repaired = repair(alpha, signs, upper)
         expansion = self._expand(candidate, signs * alpha, signs * repaired, alpha != upper)
         intercept, centred = self._intercepts(candidate, expansion)
@@ -63,7 +59,7 @@ class MarginJudge(Judge):
             for stretch in self._stretches(candidate, margins[present], error)
         )
         bounds = min(tried, key=lambda each: each.gap)
-        if candidate.is_solution and not allows_no_slack(problem):
+        if candidate.is_solution and not problem._allows_no_slack:
             # A margin that is 1 to within its rounding error may fall short, at the full price.
             unsure = np.clip(1 - margins, -errors, 0.0) + errors
             at_stake = float((upper - repaired) @ (unsure * (margins > 1 - errors)))
@@ -126,13 +122,13 @@ class MarginJudge(Judge):
         problem, rows = self.problem, self.problem._present
         signs = problem.signs[rows]
         kinks = signs - values[rows]  # the b that puts each row on its margin
-        if allows_no_slack(problem):
+        if problem._allows_no_slack:
             return float(kinks[signs > 0].max() + kinks[signs < 0].min()) / 2
         return balancing_point(kinks, problem._weights[rows], signs, 0.0)
 
     def _stretches(self, candidate: Candidate, margins: Floats, error: float) -> list[float]:
         """The factors on (β, b) that may give the best primal objective."""
-        if allows_no_slack(self.problem):
+        if self.problem._allows_no_slack:
             # Any β that separates the classes is feasible once it is scaled.
             return [(1 + 2 * EPS) / float(margins.min()) if margins.min() > 0 else 1.0]
         if candidate.is_solution:  # whose objective must be that of its own f
@@ -164,7 +160,7 @@ class MarginJudge(Judge):
         dual = float(alpha.sum()) - expansion.repaired_squared / 2
         gap = expansion.distance_squared(stretch) / 2
 
-        if allows_no_slack(problem):
+        if problem._allows_no_slack:
             if slack[problem._present].any():
                 return Bounds(math.inf, dual, math.inf, slack * (weights > 0), slack, error)
             slack = np.maximum(1 - margins, 0.0)
@@ -190,7 +186,7 @@ class MarginJudge(Judge):
         self, bounds: Bounds, margins: Floats, C: float, claimed_slack: Floats | None
     ) -> Finding:
         problem, weights, budget = self.problem, self.problem._weights, self._budget
-        slack = 0.0 if allows_no_slack(problem) else bounds.slack
+        slack = 0.0 if problem._allows_no_slack else bounds.slack
         short = np.maximum(1 - slack - margins, 0.0)
         if claimed_slack is not None:
             misstated = np.abs(claimed_slack - bounds.slack) / np.maximum(bounds.slack, 1)
@@ -213,8 +209,4 @@ class MarginJudge(Judge):
     def _advice(self, *, intercept_limits: bool) -> str:
         if intercept_limits and isinstance(self.operator, LinearOperator):
             return "Centre X, whose offset makes the intercept too large to store that precisely"
-        if allows_no_slack(self.problem):
-            return "The margin is very narrow for the scale of X. Standardise X or allow slack"
-        if self._budget:
-            return "Standardise X or move the budget away from the ends of its range"
-        return "Standardise X or lower C"
+        return self.problem._advice

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from convexsvm._base.arrays import EPS, Floats, Indices, Matrix, typical
+from convexsvm._base.arrays import EPS, Floats
 from convexsvm._base.lazy import cached_property
 from convexsvm._machines.certificate.bounds import Bounds, balancing_point, repair, repair_total
 from convexsvm._machines.certificate.expansion import Expansion
@@ -17,15 +17,8 @@ from convexsvm._machines.certificate.judge import (
     Judge,
 )
 from convexsvm._machines.certificate.kkt import ROUNDINGS, Equality, Multipliers
-from convexsvm._machines.problems.nu import NuMargin, OneClass
-from convexsvm._machines.problems.regression import NuRegression, RegressionProblem
 from convexsvm._machines.problems.standard import StandardForm, StandardProblem
 from convexsvm._results.verdict import Finding, ratio
-
-# Stands in for a margin of 0, and leaves room to divide by it.
-_LEAST_UNIT = 1e-200
-# Rows are compared this many at a time. The first batch nearly always shows a difference.
-_ROWS_COMPARED = 256
 
 
 @dataclass(frozen=True)
@@ -47,22 +40,16 @@ class StandardJudge(Judge):
 
     @cached_property
     def least_spread(self) -> float:
-        """For one class, what a typical multiplier does to f, which may be level on every row."""
-        problem = self.problem
-        if not isinstance(problem, OneClass):
-            return 0.0
-        squared = self.radius**2
-        if _is_one_point(problem.X, problem._present):  # which has no distances
-            squared = typical(np.abs(self.operator[problem._present].diagonal()))
-        return problem.nu * typical(problem._weights) * squared
+        return self.problem._least_spread(self.operator, self.radius)
 
     def _assess(self, candidate: Candidate) -> Assessment:
         problem = self.problem
         alpha, rho = candidate.alpha, candidate.rho
-        if rho or not (isinstance(problem, NuRegression) and problem._leaves_unspent(alpha)):
+        if rho or not problem._implies_rho_0(alpha):
             return self._assess_in(problem._form, candidate)
         # Only a tube of width 0 lets the sum of α fall short. Or that is the candidate's error.
-        closed = self._assess_in(problem._form_without_tube, candidate)
+        assert problem._form_at_rho_0 is not None
+        closed = self._assess_in(problem._form_at_rho_0, candidate)
         if closed.certificate.satisfied:
             return closed
         return min(closed, self._assess_in(problem._form, candidate), key=lambda a: a.shortfall)
@@ -125,7 +112,7 @@ class StandardJudge(Judge):
             on_margin_within=tol * kkt.spread + ROUNDINGS * max(fit.error, intercept_error) * unit,
             at_precision_limit=at_limit,
             relative_excess=fit.excess / unit,
-            rho=self._reported_rho(fit),
+            rho=problem._reported_rho(fit.intercept, fit.rho),
         )
 
     def _fit(self, form: StandardForm, candidate: Candidate, expansion: Expansion) -> _Fit:
@@ -147,36 +134,19 @@ class StandardJudge(Judge):
                 rho = -balancing_point(
                     form.signs * (kinks - b), form.bounds, ones, 2 * form.totals[1]
                 )
-        tube = isinstance(self.problem, NuRegression)
+        problem, present = self.problem, self.problem._present
         if form.split and candidate.rho is not None:
-            rho = -candidate.rho if tube else candidate.rho
-        elif tube:
+            rho = problem._rho_sign * candidate.rho
+        elif problem._rho_sign < 0:
             rho = min(rho, 0.0)
 
         excess = form.signs * (values + b - form.target) - rho
         errors = expansion.errors[form.rows] + EPS * (abs(b) + abs(rho)) + form.target_error
-        unit = self._unit(expansion, rho)
+        unit = problem._scale_of_f(
+            expansion.values[present], expansion.errors[present], rho, self.least_spread
+        )
         error = float((errors / np.maximum(np.abs(excess), unit))[form.bounds > 0].max())
         return _Fit(expansion, intercept, b, rho, excess, errors, unit, error)
-
-    def _reported_rho(self, fit: _Fit) -> float | None:
-        if isinstance(self.problem, OneClass):
-            return 0.0 - fit.intercept
-        if isinstance(self.problem, NuRegression):
-            return 0.0 - fit.rho
-        return fit.rho if isinstance(self.problem, NuMargin) else None
-
-    def _unit(self, expansion: Expansion, rho: float) -> float:
-        problem = self.problem
-        if isinstance(problem, RegressionProblem):
-            return problem._spread
-        if isinstance(problem, NuMargin):
-            return max(abs(rho), float(expansion.errors[problem._present].max()), _LEAST_UNIT)
-        # Quartiles, so that one far row does not make every other error look small.
-        values = np.sort(expansion.values[problem._present])
-        return max(
-            float(values[-1 - len(values) // 4] - values[len(values) // 4]), self.least_spread
-        )
 
     def _bounds(self, form: StandardForm, fit: _Fit, alpha: Floats) -> Bounds:
         """The objectives, and their gap as Σ α·excess₊ + Σ (bounds − α)·ξ + ½‖β − β̂‖²."""
@@ -212,7 +182,7 @@ class StandardJudge(Judge):
     def _primal_feasibility(
         self, form: StandardForm, fit: _Fit, kkt: Multipliers, claimed_slack: Floats | None
     ) -> Finding:
-        if isinstance(self.problem, NuRegression) and fit.rho > 0:
+        if self.problem._rho_sign < 0 and fit.rho > 0:
             return math.inf, "the tube has a negative width"
         if claimed_slack is None:
             return 0.0, ""
@@ -222,21 +192,9 @@ class StandardJudge(Judge):
         worst = float(misstated.max())
         return worst, "the slack is misstated" + kkt.blame(misstated, worst)
 
-    def _advice(self, *, intercept_limits: bool) -> str:
-        if isinstance(self.problem, RegressionProblem):
-            return "Standardise X, centre y or lower C"
-        return "Standardise X or raise nu"
-
 
 def _repaired(form: StandardForm, alpha: Floats) -> Floats:
     if form.totals == (0.0,):
         return repair(alpha, form.signs, form.bounds)
     parts = zip(form.parts, form.totals, strict=True)
     return np.concatenate([repair_total(alpha[p], form.bounds[p], abs(t)) for p, t in parts])
-
-
-def _is_one_point(X: Matrix, rows: Indices) -> bool:
-    """Whether these rows are all equal. Neighbouring batches share a row."""
-    starts = range(0, len(rows), _ROWS_COMPARED)
-    batches = (X[rows[start : start + _ROWS_COMPARED + 1]] for start in starts)
-    return not any((batch.max(axis=0) != batch.min(axis=0)).sum() for batch in batches)

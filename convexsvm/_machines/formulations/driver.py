@@ -5,7 +5,7 @@ On unscaled data OSQP calls separable classes infeasible, and a gap of 0.5 optim
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -20,7 +20,7 @@ from convexsvm._machines.certificate.judge import Judge
 from convexsvm._machines.formulations import margin, standard
 from convexsvm._machines.formulations.data import MachineData
 from convexsvm._machines.problems.kernel_problem import KernelProblem
-from convexsvm._machines.problems.margin import BinaryProblem, HardMargin, SlackBudget, SoftMargin
+from convexsvm._machines.problems.margin import HardMargin, SlackBudget, SoftMargin
 from convexsvm._machines.problems.nu import NuMargin, OneClass
 from convexsvm._machines.problems.regression import (
     EpsilonRegression,
@@ -134,13 +134,9 @@ def _builder(problem: KernelProblem, form: str) -> Builder:
 
 
 def _data(problem: KernelProblem, H: Matrix) -> MachineData:
-    if isinstance(problem, BinaryProblem):
-        y = problem.signs
-    else:
-        y = problem.y if isinstance(problem, RegressionProblem) else np.ones(problem.X.shape[0])
-    rows, names = problem._present, ("C", "budget", "nu", "epsilon")
+    rows, names = problem._present, [field.name for field in fields(MachineData)[3:]]
     constants = {name: getattr(problem, name, math.nan) for name in names}
-    return MachineData(H, y[rows], problem._weights[rows], **constants)
+    return MachineData(H, problem._y[rows], problem._weights[rows], **constants)
 
 
 def _kernel_factor(judge: Judge) -> Floats:

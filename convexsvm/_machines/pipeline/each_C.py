@@ -42,9 +42,10 @@ def at_C(problem: SoftMargin, C: Any) -> SoftMargin:
 
 
 class _CarriedSteps(MarginSteps):
+    problem: SoftMargin
+
     def from_another_C(self, C: float, solution: KernelSolution) -> KernelSolution:
         """SMO from a multiple of α, whose gradient is known without a kernel value."""
-        assert isinstance(self.problem, SoftMargin)
         new_C, c = self.problem.C, solution.dual_coef
         dual = self._dual(new_C)
         start = rescaled(Iterate(c, values=self.judge.values(c)), self._dual(C), dual, new_C / C)

@@ -1,6 +1,7 @@
-"""Problems with no feasible point, and those whose answer is β = 0."""
+"""Problems with no feasible point, or with no margin."""
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -13,15 +14,13 @@ from convexsvm._machines.certificate.judge import Judge
 from convexsvm._machines.certificate.margin import MarginJudge
 from convexsvm._machines.certificate.overlap import has_known_features, proves_overlap
 from convexsvm._machines.pipeline.least_slack import heaviest_overlap, identical_rows
-from convexsvm._machines.problems.margin import SlackBudget, class_weights
+from convexsvm._machines.problems.margin import class_weights
 from convexsvm._machines.problems.nu import NuMargin
 from convexsvm._results.errors import InfeasibleError, NotSeparableError
 
 # A budget this close to the smallest feasible one, as a share of it, is taken to be that budget:
 # the linear program is no more precise.
 _BUDGET_TOLERANCE = 1e-10
-# A budget that was computed from the weights may miss their sum by this share, from rounding.
-_SAME_WEIGHT = 1e-14
 _ROWS_SHOWN = 8
 # So few cost the linear program next to nothing, and it spares a solver a hopeless search.
 _FEW_MONOMIALS = 100
@@ -49,14 +48,14 @@ class Feasibility:
 
     def check_budget(self) -> None:
         """Raise if the budget is shown to be too small."""
-        problem = self._problem
-        if not isinstance(problem, SlackBudget) or self._overlap is None:
+        problem, budget = self._problem, self._problem._budget
+        if budget is None or self._overlap is None:
             return
         least = float(self._overlap.sum())
-        if problem.budget < least * (1 - _BUDGET_TOLERANCE):
+        if budget < least * (1 - _BUDGET_TOLERANCE):
             exact = problem.kernel._psd_by_construction
             raise InfeasibleError(
-                f"No classifier meets a slack budget of {problem.budget:.12g}"
+                f"No classifier meets a slack budget of {budget:.12g}"
                 f"{'' if exact else ', to the precision of the kernel values'}. The smallest "
                 f"feasible budget is {least:.12g}. Raise the budget, or state a SoftMargin.",
                 least,
@@ -113,8 +112,7 @@ def check_nu(judge: Judge, limits: Limits, *, vanished: bool) -> None:
 
     β = 0 is optimal exactly when the classes overlap with a weight of νΣw.
     """
-    problem = judge.problem
-    assert isinstance(problem, NuMargin)
+    problem = cast(NuMargin, judge.problem)
     overlap = None
     if judge.convexity.semidefinite is not False:
         overlap = heaviest_overlap(problem, judge.operator, limits.seconds_left())
@@ -134,19 +132,3 @@ def check_nu(judge: Judge, limits: Limits, *, vanished: bool) -> None:
         f"nu={problem.nu:.12g} is too small for the classes {first!r} and {second!r}: the margin "
         f"vanishes, and f is 0 everywhere. {remedy}"
     )
-
-
-def constant_classifier(problem: SlackBudget) -> float | None:
-    """The midpoint of the b for which β = 0 meets the budget, or None if there is no such b."""
-    negative, positive = class_weights(problem)
-    budget = problem.budget
-    if budget < 2 * min(negative, positive) * (1 - _SAME_WEIGHT):
-        return None
-
-    def furthest(own: float, other: float) -> float:
-        # Towards the class `own`: its slack is own·(1 − b)₊ and the other's is other·(1 + b)₊.
-        if budget >= 2 * other or own == other:
-            return budget / other - 1
-        return (budget - own - other) / (other - own)
-
-    return (furthest(positive, negative) - furthest(negative, positive)) / 2

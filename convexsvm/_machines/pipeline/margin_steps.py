@@ -14,16 +14,10 @@ from convexsvm._machines.certificate.judge import AT_PRECISION, Assessment
 from convexsvm._machines.certificate.kkt import ROUNDINGS
 from convexsvm._machines.certificate.margin import MarginJudge
 from convexsvm._machines.pipeline.budget_search import search_budget
-from convexsvm._machines.pipeline.feasibility import Feasibility, constant_classifier
+from convexsvm._machines.pipeline.feasibility import Feasibility
 from convexsvm._machines.pipeline.steps import Outcome, Steps
 from convexsvm._machines.problems.margin import (
-    HardMargin,
     MarginProblem,
-    SlackBudget,
-    SoftMargin,
-    allows_no_slack,
-    price_of_slack,
-    upper_bounds,
 )
 from convexsvm._machines.problems.solutions import KernelSolution
 from convexsvm._machines.solvers.box_dual import BoxDual, Iterate, Unbounded
@@ -61,7 +55,7 @@ class MarginSteps(Steps):
         solved = isinstance(warm_start, KernelSolution)
         given = warm_start.alpha if solved else warm_start
         alpha = np.maximum(as_vector(given, "warm_start", n_rows), 0.0)
-        if not isinstance(problem, SoftMargin):
+        if problem._fixed_C in (None, math.inf):
             # With no C to clip it, a start of the wrong scale would be worse than none.
             effect = float(alpha.max()) * self.judge.radius**2
             return alpha if 1 / _WARM_RANGE < effect < _WARM_RANGE else np.zeros(n_rows)
@@ -76,16 +70,16 @@ class MarginSteps(Steps):
         return alpha
 
     def upper_bounds(self) -> Floats:
-        return upper_bounds(self.problem, self._fixed_C() or math.inf)
+        return self.problem._upper_bounds(self.problem._fixed_C or math.inf)
 
     def without_solver(self, *, check_budget: bool) -> Outcome | None:
         problem = self.problem
-        if isinstance(problem, SlackBudget) and (b := constant_classifier(problem)) is not None:
+        if (b := problem._constant_classifier()) is not None:
             self.run.begin("closed_form")
             assessment = self.judge.assess(np.zeros(len(problem.y)), b)
             self.run.end(assessment.certificate)
             return Outcome(assessment, "converged")
-        if allows_no_slack(problem):
+        if problem._allows_no_slack:
             self.feasibility.check_identical_rows()
         elif check_budget and self.feasibility.is_quick_to_check:
             self.feasibility.check_budget()
@@ -93,23 +87,14 @@ class MarginSteps(Steps):
 
     def confirm(self, outcome: Outcome) -> None:
         run, certificate = self.run, outcome.assessment.certificate
-        if not allows_no_slack(self.problem):
+        if not self.problem._allows_no_slack:
             if not certificate.satisfied and certificate.primal_feasibility > 0:
                 self.feasibility.check_budget()
         elif math.isinf(certificate.primal_objective) and not run.options.finish:
             self.by_finish(outcome.assessment, rough=False)  # raises if it finds an overlap
 
-    def _solution(self, outcome: Outcome) -> KernelSolution:
-        problem, answer = self.problem, outcome.assessment
-        upper = answer.alpha if isinstance(problem, HardMargin) else upper_bounds(problem, answer.C)
-        return KernelSolution(
-            **self._shared_fields(outcome, answer.alpha),
-            classes=problem.classes,
-            mu=np.maximum(upper - answer.alpha, 0.0),
-            margin=1 / answer.expansion.norm if answer.expansion.norm else math.inf,
-            equivalent_C=answer.C if isinstance(problem, SlackBudget) else None,
-            _labels=problem.y,
-        )
+    def _fields(self, answer: Assessment) -> tuple[Floats, dict[str, Any]]:
+        return answer.alpha, {}
 
     def by_smo(self, alpha: Floats, *, finish_follows: bool) -> Outcome:
         if (start := self._start(alpha)) is None:
@@ -117,13 +102,13 @@ class MarginSteps(Steps):
         return self._smo_until_certified(*start, finish_follows)
 
     def _start(self, alpha: Floats) -> tuple[BoxDual, Iterate] | None:
-        if (C := self._fixed_C()) is None:
+        if (C := self.problem._fixed_C) is None:
             return None
         dual = self._dual(C)
         return dual, Iterate(dual.balanced(self._signs * alpha))
 
     def by_interior_point(self) -> Outcome:
-        C, limits = self._fixed_C(), self.run.limits
+        C, limits = self.problem._fixed_C, self.run.limits
         if C is None:
             return self._budget_by_interior_point()
         iterate = interior_point(
@@ -143,11 +128,11 @@ class MarginSteps(Steps):
         return self._search(solve, nothing, 0.0, self._tol)
 
     def can_finish(self, start: Assessment) -> bool:
-        dual = self._dual(self._fixed_C() or start.C)
+        dual = self._dual(self.problem._fixed_C or start.C)
         return can_finish(dual, int(dual.free(self._signs * start.alpha).sum()))
 
     def by_finish(self, start: Assessment, *, rough: bool) -> Outcome:
-        C = self._fixed_C()
+        C = self.problem._fixed_C
         dual = self._dual(C or start.C or self._typical_C())
         c = self._signs * start.alpha
         iterate = Iterate(c, values=start.expansion.values)
@@ -174,19 +159,13 @@ class MarginSteps(Steps):
             return replace(outcome, assessment=self.to_return(answer))
         return replace(outcome, assessment=self._clear_of_margin(answer, may_finish=exact))
 
-    def _fixed_C(self) -> float | None:
-        """C, which is infinite for a hard margin. None for a budget, whose C must be found."""
-        if isinstance(self.problem, SoftMargin):
-            return self.problem.C
-        return math.inf if allows_no_slack(self.problem) else None
-
     def _typical_C(self) -> float:
         """A C at which one multiplier on its bound moves f by about 1."""
         weights = self.problem._weights[self.problem._present]
         return 1 / (self.judge.radius**2 * float(weights.mean()))
 
     def _dual(self, C: float) -> BoxDual:
-        bounds = upper_bounds(self.problem, C)
+        bounds = self.problem._upper_bounds(C)
         return BoxDual.of_classifier(self.judge.operator, self._signs, bounds)
 
     def _assess(self, iterate: Iterate) -> Assessment:
@@ -203,7 +182,7 @@ class MarginSteps(Steps):
             tol = max(_SHARE_OF_TOL * self._tol * share, EPS)
             return self._smo(dual, start, tol, finish_follows)
 
-        guess = price_of_slack(self.problem, alpha)
+        guess = self.problem._price_of_slack(alpha)
         start = Iterate(self._dual(guess or self._typical_C()).balanced(self._signs * alpha))
         return self._search(solve, start, guess, self._tol)
 
@@ -212,7 +191,7 @@ class MarginSteps(Steps):
     ) -> Outcome:
         """Search for the C that spends the budget, from a `guess` at it, which is 0 for none."""
         problem, C = self.problem, guess or self._typical_C()
-        assert isinstance(problem, SlackBudget)
+        budget = problem._budget or 0.0
         last_C, last = C, start
 
         def solve_at(C: float) -> Outcome:
@@ -224,7 +203,7 @@ class MarginSteps(Steps):
             return Outcome(assessment, iterate.stop)
 
         def overspend(assessment: Assessment) -> float:
-            return float(problem._weights @ assessment.slack) - problem.budget
+            return float(problem._weights @ assessment.slack) - budget
 
         check = self.feasibility.check_budget
         found = search_budget(solve_at, overspend, check, C=C, is_good_guess=guess > 0, aim=aim)
@@ -232,7 +211,7 @@ class MarginSteps(Steps):
 
     def to_return(self, answer: Assessment) -> Assessment:
         certificate = answer.certificate
-        if not allows_no_slack(self.problem):
+        if not self.problem._allows_no_slack:
             return answer if certificate.satisfied else self._clear_of_margin(answer)
         # The objective of a hard margin is that of f once it is scaled to a least margin of 1.
         lowest = float((self._signs * answer.fitted)[self.problem._present].min())
@@ -243,7 +222,7 @@ class MarginSteps(Steps):
     def _clear_of_margin(self, answer: Assessment, *, may_finish: bool = False) -> Assessment:
         """Lift margins clear of 1, where a huge C would charge dearly for a rounding error."""
         problem, certificate = self.problem, answer.certificate
-        upper, margins = upper_bounds(problem, answer.C), self._signs * answer.fitted
+        upper, margins = problem._upper_bounds(answer.C), self._signs * answer.fitted
         error = answer.margin_error + EPS * (1 + abs(answer.intercept))
         within = min(max(_SHARE_OF_TOL * self._tol, AT_PRECISION * error), _MOST_LIFT)
         near = (np.abs(margins - 1) <= within) & (upper > 0)
@@ -270,7 +249,7 @@ class MarginSteps(Steps):
         return best
 
     def _stretched(self, answer: Assessment, factor: float) -> Assessment:
-        upper = upper_bounds(self.problem, self._fixed_C() or math.inf)
+        upper = self.problem._upper_bounds(self.problem._fixed_C or math.inf)
         coef = None if answer.expansion.coef is None else factor * answer.expansion.coef
         return self.judge.assess(
             np.minimum(factor * answer.alpha, upper), factor * answer.intercept, coef

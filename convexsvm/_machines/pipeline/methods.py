@@ -11,7 +11,6 @@ from convexsvm._machines.certificate.verify import judge_for
 from convexsvm._machines.pipeline.linear import check_interior_point, is_tall_and_linear
 from convexsvm._machines.pipeline.stages import solve_by_cvxpy, solve_by_smo, solve_linear
 from convexsvm._machines.problems.kernel_problem import KernelProblem
-from convexsvm._machines.problems.margin import HardMargin, SlackBudget
 from convexsvm._machines.problems.solutions import KernelSolution
 from convexsvm._results.options import DEFAULT_TOL, Options, Run
 
@@ -27,10 +26,9 @@ class MachineMethods(Methods):
     @property
     def names(self) -> tuple[str, ...]:
         problem = self.problem
-        literal = ("max_margin",) * isinstance(problem, HardMargin | SlackBudget)
         linear = isinstance(problem.kernel, Linear) and not isinstance(problem.X, RemoteMatrix)
         interior = ("interior_point",) * linear
-        return "primal", "dual", "smo", *interior, *literal
+        return "primal", "dual", "smo", *interior, *problem._other_forms
 
     @property
     def default_max_size(self) -> int:

@@ -1,6 +1,5 @@
 """The steps of a problem in standard form: ν margins, regression and one class."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,19 +10,11 @@ from convexsvm._base.arrays import Floats
 from convexsvm._machines.certificate.judge import Assessment
 from convexsvm._machines.certificate.kkt import ROUNDINGS
 from convexsvm._machines.certificate.standard import StandardJudge
-from convexsvm._machines.certificate.verify import as_alpha
 from convexsvm._machines.pipeline.feasibility import check_nu
 from convexsvm._machines.pipeline.steps import Outcome, Steps
-from convexsvm._machines.problems.nu import NuMargin, OneClass
-from convexsvm._machines.problems.regression import (
-    EpsilonRegression,
-    NuRegression,
-    RegressionProblem,
-)
+from convexsvm._machines.problems.kernel_problem import as_alpha
 from convexsvm._machines.problems.solutions import (
     KernelSolution,
-    OneClassSolution,
-    RegressionSolution,
 )
 from convexsvm._machines.problems.standard import StandardProblem
 from convexsvm._machines.solvers.box_dual import BoxDual, Iterate
@@ -43,7 +34,7 @@ class StandardSteps(Steps):
     def __init__(self, judge: StandardJudge, run: Run) -> None:
         super().__init__(judge, run)
         self._form = form = self.problem._form
-        unit = self.problem._spread if isinstance(self.problem, RegressionProblem) else math.inf
+        unit = self.problem._known_scale
         self._dual = BoxDual.of_form(judge.operator, form, judge.least_spread, unit)
 
     def warm_alpha(self, warm_start: Any) -> Floats:
@@ -91,26 +82,22 @@ class StandardSteps(Steps):
 
     def _better_rounded(self, exact: Assessment, iterate: Iterate) -> Iterator[Assessment]:
         """The same optimum in other numbers, for when a huge bound magnifies their rounding."""
-        problem, dual, limits = self.problem, self._dual, self.run.limits
+        problem, form, dual, limits = self.problem, self._form, self._dual, self.run.limits
         clearance, coef = ROUNDINGS * exact.margin_error, exact.expansion.coef
-        if isinstance(problem, RegressionProblem):
-            width = 2 * problem.epsilon if isinstance(problem, EpsilonRegression) else 0.0
-            if np.ptp(problem.y[problem._present]) <= width:
-                # The optimum is 0, beside which any rounding error in β is a gap of 1.
-                yield self.judge.assess(np.zeros(self._form.shape))
-        # Rows on the edge should be clear of it, rather than past it by a rounding error.
-        if isinstance(problem, EpsilonRegression):
-            if problem.epsilon > clearance:
-                narrower = replace(dual, target=dual.target + self._form.signs * clearance)
-                yield self._assess(finish(narrower, iterate, limits))
-            return
-        assert exact.rho is not None
-        if isinstance(problem, OneClass):
+        if problem._has_zero_optimum:  # beside which any rounding error in β is a gap of 1
+            yield self.judge.assess(np.zeros(form.shape))
+        # Rows on the edge should be clear of it, rather than past it by a rounding error. What
+        # moves the edge is ρ, or else an intercept that has a price, or else the targets.
+        if form.split:
+            assert exact.rho is not None
+            rho = exact.rho - problem._rho_sign * clearance
+            yield self.judge.assess(exact.alpha, exact.intercept, coef, rho=rho)
+        elif any(form.totals):
             yield self.judge.assess(exact.alpha, exact.intercept + clearance, coef)
-            return
-        rho = exact.rho + (clearance if isinstance(problem, NuRegression) else -clearance)
-        yield self.judge.assess(exact.alpha, exact.intercept, coef, rho=rho)
-        if isinstance(problem, NuRegression) and exact.alpha.min(axis=1).any():
+        elif problem._fixed_epsilon > clearance:
+            narrower = replace(dual, target=dual.target + form.signs * clearance)
+            yield self._assess(finish(narrower, iterate, limits))
+        if problem._form_at_rho_0 is not None and exact.alpha.min(axis=1).any():
             # Where ε is 0, large multipliers on both sides of a row drown their own difference.
             closed = replace(dual, totals=(0.0,), split=0)
             c = self._form.signs * self._form.by_variable(_one_sided(exact.alpha))
@@ -118,35 +105,15 @@ class StandardSteps(Steps):
 
     def confirm(self, outcome: Outcome) -> None:
         answer, problem = outcome.assessment, self.problem
-        if isinstance(problem, NuMargin) and not answer.certificate.satisfied:
+        if problem._margin_may_vanish and not answer.certificate.satisfied:
             assert answer.rho is not None
             exact = outcome.stop in ("converged", "precision_limit") and self.run.options.finish
             vanished = exact and abs(answer.rho) <= self._zero_within(answer)
             check_nu(self.judge, self.run.limits, vanished=vanished)
 
-    def _solution(self, outcome: Outcome) -> KernelSolution:
-        problem, form, answer = self.problem, self._form, outcome.assessment
-        rho, norm = answer.rho, answer.expansion.norm
-        fields = self._shared_fields(outcome, form.dual_coef(form.by_variable(answer.alpha)))
-        fields |= {"mu": np.maximum(self.upper_bounds() - answer.alpha, 0.0), "equivalent_C": None}
-        if isinstance(problem, RegressionProblem):
-            epsilon = problem.epsilon if isinstance(problem, EpsilonRegression) else rho
-            assert epsilon is not None
-            return RegressionSolution(
-                **fields, classes=np.empty(0), margin=math.nan, epsilon=epsilon, _labels=problem.y
-            )
-        assert rho is not None
-        fields["margin"] = rho / norm if norm else 0.0
-        if isinstance(problem, OneClass):
-            return OneClassSolution(
-                **fields,
-                classes=np.array([-1, 1]),
-                _labels=np.ones(form.shape, int),
-                _zero_within=self._zero_within(answer),
-            )
-        assert isinstance(problem, NuMargin)
-        fields["equivalent_C"] = 1 / rho if rho else math.inf
-        return KernelSolution(**fields, classes=problem.classes, _labels=problem.y)
+    def _fields(self, answer: Assessment) -> tuple[Floats, dict[str, Any]]:
+        mu = np.maximum(self.upper_bounds() - answer.alpha, 0.0)
+        return self._form.dual_coef(self._form.by_variable(answer.alpha)), {"mu": mu}
 
     def _c(self, assessment: Assessment) -> Floats:
         return self._form.signs * self._form.by_variable(assessment.alpha)
@@ -159,7 +126,8 @@ class StandardSteps(Steps):
 
     def _assess(self, iterate: Iterate, *, one_sided: bool = False) -> Assessment:
         alpha = self._form.by_row(np.abs(iterate.c))
-        if one_sided or isinstance(self.problem, EpsilonRegression):
+        # With a second equality, what both sides of a row hold in common counts towards it.
+        if one_sided or (alpha.ndim == 2 and not self._form.split):
             alpha = _one_sided(alpha)
         assessment = self.judge.assess(alpha, coef=iterate.coef)
         self.run.limits.show_gap(assessment.certificate.gap)

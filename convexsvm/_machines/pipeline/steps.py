@@ -85,12 +85,16 @@ class Steps(ABC):
         """Raise if an answer falls short because the problem has no good one."""
 
     def solution(self, outcome: Outcome) -> KernelSolution:
-        solution = self._solution(outcome)
-        solution._set(_zero_within=self._zero_within(outcome.assessment))
+        answer = outcome.assessment
+        dual_coef, fields = self._fields(answer)
+        fields |= self._shared_fields(outcome, dual_coef)
+        solution = self.problem._solution(fields, answer.expansion.norm, answer.C)
+        solution._set(_zero_within=self._zero_within(answer))
         return solution
 
     @abstractmethod
-    def _solution(self, outcome: Outcome) -> KernelSolution: ...
+    def _fields(self, answer: Assessment) -> tuple[Floats, dict[str, Any]]:
+        """What is not 0 for each support vector, and the fields that only these steps know."""
 
     def _zero_within(self, answer: Assessment) -> float:
         """The most that rounding makes of an f that is 0.

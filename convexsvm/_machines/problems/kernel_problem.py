@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from convexsvm._base.arrays import Indices, Matrix
+from convexsvm._base.arrays import Floats, Indices, Matrix, dense
 from convexsvm._base.inputs import (
     LARGEST_VALUE,
+    as_matrix,
     as_number,
     as_symmetric,
+    as_vector,
     check_magnitude,
     check_scale,
     is_dask,
@@ -25,6 +27,9 @@ from convexsvm._kernels.gpu.devices import Device
 from convexsvm._kernels.gpu.rows import DeviceRows
 from convexsvm._kernels.operator import KernelOperator
 from convexsvm._kernels.supplied import FunctionOperator
+from convexsvm._machines.problems.solutions import (
+    KernelSolution,
+)
 
 # A custom kernel is tried on this many rows at once, so that a faulty one fails early.
 _TRIAL_ROWS = 64
@@ -39,12 +44,40 @@ class Borrowed:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class KernelProblem(DataProblem):
-    """A problem in f(x) = h(x)ᵀβ + b, where h is known through a kernel."""
+    """A problem in f(x) = h(x)ᵀβ + b, where h is known through a kernel.
+
+    The solvers, the certificate and the pipeline never ask for a problem's class. What they need
+    to know of it, it tells them through the private members of this class and its subclasses.
+    """
 
     kernel: Kernel = Linear()  # noqa: RUF009 (frozen, so it can be shared)
 
     # Whether b absorbs any shift of feature space, so that its origin may be moved.
     _free_origin = True
+    # Its statements in CVXPY, beside the primal and the dual.
+    _other_forms: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def _alpha_shape(self) -> tuple[int, ...]:
+        return (self.X.shape[0],)
+
+    @property
+    def _y(self) -> Floats:
+        """The y of the formulas: ±1, a response, or 1 for a single class."""
+        return np.ones(self.X.shape[0])
+
+    @property
+    def _advice(self) -> str:
+        """What the caller can do where rounding stands in the way."""
+        return "Standardise X"
+
+    def _multipliers_of(self, solution: KernelSolution) -> Floats:
+        """A solution's α, as an answer to this problem."""
+        return as_alpha(solution.alpha, "alpha", self._alpha_shape)
+
+    def _solution(self, fields: dict[str, Any], norm: float, C: float) -> KernelSolution:
+        """This problem's kind of solution, from the fields that all kinds share, ‖β‖ and C."""
+        raise NotImplementedError
 
     def __post_init__(self) -> None:
         if not isinstance(self.kernel, Kernel):
@@ -114,3 +147,15 @@ class KernelProblem(DataProblem):
         if device is not None:
             return self.kernel._device_operator(X, typical, n_threads, device)
         return self.kernel._operator(X, typical, n_threads)
+
+
+def as_alpha(values: Any, name: str, shape: tuple[int, ...]) -> Floats:
+    """Multipliers of the given shape. Two per row may come as their difference."""
+    if len(shape) == 1:
+        return as_vector(values, name, shape[0])
+    if np.ndim(values) != 2:
+        signed = as_vector(values, name, shape[0])
+        return np.maximum(np.column_stack([signed, -signed]), 0.0)
+    if np.shape(values) != shape:
+        raise ValueError(f"{name} must have shape {shape}, but has shape {np.shape(values)}.")
+    return dense(as_matrix(values, name))

@@ -1,6 +1,8 @@
 """The three margin problems. Throughout, f(x) = h(x)ᵀβ + b and y is ±1."""
 
+import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +12,12 @@ from convexsvm._base.labels import first_labels
 from convexsvm._base.lazy import cached_property
 from convexsvm._base.problem import LabelledProblem
 from convexsvm._machines.problems.kernel_problem import KernelProblem
+from convexsvm._machines.problems.solutions import (
+    KernelSolution,
+)
+
+# A budget that was computed from the weights may miss their sum by this share, from rounding.
+_SAME_WEIGHT = 1e-14
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -35,9 +43,63 @@ class BinaryProblem(KernelProblem, LabelledProblem):
         signs.setflags(write=False)
         return signs
 
+    @property
+    def _y(self) -> Floats:
+        return self.signs
+
+    def _multipliers_of(self, solution: KernelSolution) -> Floats:
+        # Its f is built from its own labels. Under the opposite label, that is a negative α.
+        alpha = super()._multipliers_of(solution)
+        return np.where(solution.dual_coef * self.signs < 0, -np.abs(alpha), alpha)
+
 
 class MarginProblem(BinaryProblem):
-    """A problem whose margin is fixed at yf(x) = 1."""
+    """A problem whose margin is fixed at yf(x) = 1. These defaults are a hard margin's."""
+
+    @property
+    def _fixed_C(self) -> float | None:
+        """C, which is infinite if no slack is allowed. None if it must be found for a budget."""
+        return math.inf
+
+    @property
+    def _budget(self) -> float | None:
+        return None
+
+    @property
+    def _allows_no_slack(self) -> bool:
+        return self._fixed_C == math.inf
+
+    @property
+    def _advice(self) -> str:
+        return "The margin is very narrow for the scale of X. Standardise X or allow slack"
+
+    def _price_of_slack(self, alpha: Floats) -> float:
+        """C, or for a budget its multiplier: the least C with α ≤ Cw, which the dual prefers."""
+        rows = self._present
+        return max(0.0, float((alpha[rows] / self._weights[rows]).max()))
+
+    def _upper_bounds(self, C: float) -> Floats:
+        """Cw, where a weight of 0 gives 0 even for an infinite C."""
+        bounds = np.zeros(len(self.y))
+        bounds[self._present] = C * self._weights[self._present]
+        return bounds
+
+    def _constant_classifier(self) -> float | None:
+        """The b of an optimum with β = 0, if the problem's own numbers show that there is one."""
+        return None
+
+    def _solution(self, fields: dict[str, Any], norm: float, C: float) -> KernelSolution:
+        return KernelSolution(
+            **fields,
+            classes=self.classes,
+            mu=self._mu(fields["alpha"], C),
+            margin=1 / norm if norm else math.inf,
+            equivalent_C=None if self._budget is None else C,
+            _labels=self.y,
+        )
+
+    def _mu(self, alpha: Floats, C: float) -> Floats:
+        return np.maximum(self._upper_bounds(C) - alpha, 0.0)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -67,6 +129,11 @@ class HardMargin(MarginProblem):
     classes : ndarray of shape (2,)
         The labels that stand for −1 and +1.
     """
+
+    _other_forms = ("max_margin",)
+
+    def _mu(self, alpha: Floats, C: float) -> Floats:
+        return np.zeros(len(alpha))  # there is no constraint ξ ≥ 0
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -100,9 +167,40 @@ class SlackBudget(MarginProblem):
 
     budget: float
 
+    _other_forms = ("max_margin",)
+
     def __post_init__(self) -> None:
         self._set(budget=as_number(self.budget, "budget", at_least=0))
         super().__post_init__()
+
+    @property
+    def _fixed_C(self) -> float | None:
+        return None if self.budget else math.inf
+
+    @property
+    def _budget(self) -> float:
+        return self.budget
+
+    @property
+    def _advice(self) -> str:
+        if not self.budget:
+            return super()._advice
+        return "Standardise X or move the budget away from the ends of its range"
+
+    def _constant_classifier(self) -> float | None:
+        """The midpoint of the b for which β = 0 meets the budget, or None if there is no such b."""
+        negative, positive = class_weights(self)
+        budget = self.budget
+        if budget < 2 * min(negative, positive) * (1 - _SAME_WEIGHT):
+            return None
+
+        def furthest(own: float, other: float) -> float:
+            # Towards the class `own`: its slack is own·(1 − b)₊ and the other's is other·(1 + b)₊.
+            if budget >= 2 * other or own == other:
+                return budget / other - 1
+            return (budget - own - other) / (other - own)
+
+        return (furthest(positive, negative) - furthest(negative, positive)) / 2
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -142,29 +240,19 @@ class SoftMargin(MarginProblem):
         super().__post_init__()
         self._check_C(self.C)
 
+    @property
+    def _fixed_C(self) -> float:
+        return self.C
 
-def allows_no_slack(problem: MarginProblem) -> bool:
-    return isinstance(problem, HardMargin) or (
-        isinstance(problem, SlackBudget) and problem.budget == 0
-    )
+    @property
+    def _advice(self) -> str:
+        return "Standardise X or lower C"
+
+    def _price_of_slack(self, alpha: Floats) -> float:
+        return self.C
 
 
 def class_weights(problem: BinaryProblem) -> tuple[float, float]:
     """The total weight of the negative class, and of the positive one."""
     weights, signs = problem._weights, problem.signs
     return float(weights[signs < 0].sum()), float(weights[signs > 0].sum())
-
-
-def price_of_slack(problem: MarginProblem, alpha: Floats) -> float:
-    """C, or for a budget its multiplier: the least C with α ≤ Cw, which the dual prefers."""
-    if isinstance(problem, SoftMargin):
-        return problem.C
-    rows = problem._present
-    return max(0.0, float((alpha[rows] / problem._weights[rows]).max()))
-
-
-def upper_bounds(problem: MarginProblem, C: float) -> Floats:
-    """Cw, where a weight of 0 gives 0 even for an infinite C."""
-    bounds = np.zeros(len(problem.y))
-    bounds[problem._present] = C * problem._weights[problem._present]
-    return bounds

@@ -1,12 +1,13 @@
 """The two problems whose margin ρ is a variable, at a price set by ν."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from convexsvm._base.arrays import EPS, Indices, Labels, Matrix
+from convexsvm._base.arrays import EPS, Floats, Indices, Labels, Matrix, typical
 from convexsvm._base.inputs import as_number, check_scale
 from convexsvm._kernels.cpu.inner_product import LinearOperator
 from convexsvm._kernels.formulas import Linear
@@ -14,11 +15,20 @@ from convexsvm._kernels.gpu.devices import Device
 from convexsvm._kernels.gpu.operator import DeviceLinearOperator
 from convexsvm._kernels.operator import KernelOperator
 from convexsvm._machines.problems.margin import BinaryProblem, class_weights
+from convexsvm._machines.problems.solutions import (
+    KernelSolution,
+    OneClassSolution,
+)
 from convexsvm._machines.problems.standard import StandardForm, StandardProblem
 from convexsvm._results.errors import InfeasibleError
 
 # A ν that was itself computed as the largest feasible one may exceed it by a rounding error.
 _NU_ROUNDING = 16 * EPS
+# Stands in for a margin of 0, and leaves room to divide by it.
+_LEAST_UNIT = 1e-200
+# Rows are compared this many at a time. The first batch nearly always shows a difference.
+_ROWS_COMPARED = 256
+_ADVICE = "Standardise X or raise nu"
 
 
 def as_nu(nu: Any) -> float:
@@ -78,6 +88,8 @@ class NuMargin(BinaryProblem, StandardProblem):
 
     nu: float
 
+    _margin_may_vanish = True
+
     def __post_init__(self) -> None:
         self._set(nu=as_nu(self.nu))
         super().__post_init__()
@@ -89,6 +101,23 @@ class NuMargin(BinaryProblem, StandardProblem):
         half = min(self.nu * sum(weights) / 2, *weights)
         return StandardForm(
             rows.shape, rows, signs[rows], np.zeros(len(rows)), self._weights[rows], (-half, half)
+        )
+
+    def _scale_of_f(self, values: Floats, errors: Floats, rho: float, least_spread: float) -> float:
+        return max(abs(rho), float(errors.max()), _LEAST_UNIT)
+
+    @property
+    def _advice(self) -> str:
+        return _ADVICE
+
+    def _solution(self, fields: dict[str, Any], norm: float, C: float) -> KernelSolution:
+        rho = fields["rho"]
+        return KernelSolution(
+            **fields,
+            classes=self.classes,
+            margin=rho / norm if norm else 0.0,
+            equivalent_C=1 / rho if rho else math.inf,
+            _labels=self.y,
         )
 
 
@@ -136,3 +165,38 @@ class OneClass(StandardProblem):
     def _reduce(self) -> StandardForm:
         n, total = len(self._weights), self.nu * float(self._weights.sum())
         return StandardForm((n,), np.arange(n), np.ones(n), np.zeros(n), self._weights, (total,))
+
+    def _reported_rho(self, intercept: float, rho: float) -> float:
+        return 0.0 - intercept
+
+    def _scale_of_f(self, values: Floats, errors: Floats, rho: float, least_spread: float) -> float:
+        # Quartiles, so that one far row does not make every other error look small.
+        values = np.sort(values)
+        return max(float(values[-1 - len(values) // 4] - values[len(values) // 4]), least_spread)
+
+    def _least_spread(self, operator: KernelOperator, radius: float) -> float:
+        """What a typical multiplier does to f."""
+        squared = radius**2
+        if _is_one_point(self.X, self._present):  # which has no distances
+            squared = typical(np.abs(operator[self._present].diagonal()))
+        return self.nu * typical(self._weights) * squared
+
+    @property
+    def _advice(self) -> str:
+        return _ADVICE
+
+    def _solution(self, fields: dict[str, Any], norm: float, C: float) -> KernelSolution:
+        return OneClassSolution(
+            **fields,
+            classes=np.array([-1, 1]),
+            margin=fields["rho"] / norm if norm else 0.0,
+            equivalent_C=None,
+            _labels=np.ones(self._alpha_shape, int),
+        )
+
+
+def _is_one_point(X: Matrix, rows: Indices) -> bool:
+    """Whether these rows are all equal. Neighbouring batches share a row."""
+    starts = range(0, len(rows), _ROWS_COMPARED)
+    batches = (X[rows[start : start + _ROWS_COMPARED + 1]] for start in starts)
+    return not any((batch.max(axis=0) != batch.min(axis=0)).sum() for batch in batches)

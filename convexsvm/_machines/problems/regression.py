@@ -1,5 +1,6 @@
 """Support vector regression. Each row has two constraints: y is not too far above f, nor below."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,10 @@ from convexsvm._base.arrays import EPS, Floats
 from convexsvm._base.inputs import as_number, as_responses, check_scale
 from convexsvm._base.lazy import cached_property
 from convexsvm._machines.problems.nu import as_nu
+from convexsvm._machines.problems.solutions import (
+    KernelSolution,
+    RegressionSolution,
+)
 from convexsvm._machines.problems.standard import StandardForm, StandardProblem
 
 # The scale of y is this quantile of its distances from the median, so a tenth of y may be wild.
@@ -40,15 +45,46 @@ class RegressionProblem(StandardProblem):
             return abs(self._median) or 1.0
         return float(distances[int(_SPREAD_QUANTILE * (distances.size - 1))])
 
-    def _tube(self, C: float, epsilon: float, totals: tuple[float, ...]) -> StandardForm:
-        n = len(self.y)
+    @property
+    def _alpha_shape(self) -> tuple[int, ...]:
+        return len(self.y), 2
+
+    @property
+    def _y(self) -> Floats:
+        return self.y
+
+    @property
+    def _known_scale(self) -> float:
+        return self._spread
+
+    @property
+    def _has_zero_optimum(self) -> bool:
+        return bool(np.ptp(self.y[self._present]) <= 2 * self._fixed_epsilon)
+
+    @property
+    def _advice(self) -> str:
+        return "Standardise X, centre y or lower C"
+
+    def _solution(self, fields: dict[str, Any], norm: float, C: float) -> KernelSolution:
+        return RegressionSolution(
+            **fields,
+            classes=np.empty(0),
+            margin=math.nan,
+            equivalent_C=None,
+            epsilon=self._fixed_epsilon if fields["rho"] is None else fields["rho"],
+            _labels=self.y,
+        )
+
+    def _tube(self, above: float, below: float, totals: tuple[float, ...] = (0.0,)) -> StandardForm:
+        """The form in which a y above or below the tube has these prices, times its weight."""
+        n, epsilon = len(self.y), self._fixed_epsilon
         signs = np.repeat([-1.0, 1.0], n)
         return StandardForm(
             shape=(n, 2),
             places=np.append(2 * np.arange(n) + 1, 2 * np.arange(n)),
             signs=signs,
             target=np.tile(self.y - self._median, 2) - signs * epsilon,
-            bounds=np.tile(C * self._weights, 2),
+            bounds=np.append(below * self._weights, above * self._weights),
             totals=totals,
             offset=self._median,
             target_error=EPS * (np.tile(np.abs(self.y - self._median), 2) + epsilon),
@@ -91,7 +127,11 @@ class EpsilonRegression(RegressionProblem):
         self._check_C(self.C)
 
     def _reduce(self) -> StandardForm:
-        return self._tube(self.C, self.epsilon, (0.0,))
+        return self._tube(self.C, self.C)
+
+    @property
+    def _fixed_epsilon(self) -> float:
+        return self.epsilon
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -124,6 +164,8 @@ class NuRegression(RegressionProblem):
     nu: float
     C: float = 1.0
 
+    _rho_sign = -1.0
+
     def __post_init__(self) -> None:
         self._set(nu=as_nu(self.nu))
         super().__post_init__()
@@ -131,12 +173,12 @@ class NuRegression(RegressionProblem):
 
     def _reduce(self) -> StandardForm:
         half = self.C * self.nu * float(self._weights.sum()) / 2
-        return self._tube(self.C, 0.0, (-half, half))
+        return self._tube(self.C, self.C, (-half, half))
 
     @cached_property
-    def _form_without_tube(self) -> StandardForm:
+    def _form_at_rho_0(self) -> StandardForm:
         """The problem with ε held at 0, where the dual asks only for Σα ≤ CνΣw."""
-        return self._tube(self.C, 0.0, (0.0,))
+        return self._tube(self.C, self.C)
 
-    def _leaves_unspent(self, alpha: Floats) -> bool:
+    def _implies_rho_0(self, alpha: Floats) -> bool:
         return bool(np.maximum(alpha, 0.0).sum() < 2 * self._form.totals[1] * (1 - _SAME_SUM))

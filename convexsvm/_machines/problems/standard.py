@@ -1,5 +1,6 @@
 """The standard form of a kernel machine, and the problems that are stated through it."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from convexsvm._base.arrays import Floats, Indices
 from convexsvm._base.lazy import cached_property
+from convexsvm._kernels.operator import KernelOperator
 from convexsvm._machines.problems.kernel_problem import KernelProblem
 
 
@@ -61,9 +63,52 @@ class StandardForm:
 
 
 class StandardProblem(KernelProblem, ABC):
+    """A problem that is its standard form. Only `_reduce` and `_solution` have no default."""
+
+    # A form of two parts has a ρ. The caller's `rho` is this times it: −1 for a tube's half-width,
+    # which must not be negative.
+    _rho_sign = 1.0
+    # Whether ρ = 0 means that the problem has no useful answer.
+    _margin_may_vanish = False
+
     @cached_property
     def _form(self) -> StandardForm:
         return self._reduce()
 
     @abstractmethod
     def _reduce(self) -> StandardForm: ...
+
+    @property
+    def _form_at_rho_0(self) -> StandardForm | None:
+        """The form with ρ held at 0, if ρ has that bound."""
+        return None
+
+    def _implies_rho_0(self, alpha: Floats) -> bool:
+        """Whether α can be optimal only with ρ on its bound."""
+        return False
+
+    def _reported_rho(self, intercept: float, rho: float) -> float | None:
+        return 0.0 + self._rho_sign * rho if self._form.split else None
+
+    @property
+    def _known_scale(self) -> float:
+        """The scale of f, if the data give it, and otherwise infinity."""
+        return math.inf
+
+    def _scale_of_f(self, values: Floats, errors: Floats, rho: float, least_spread: float) -> float:
+        """What stands for a soft margin's 1, given f − b and its rounding errors on the rows."""
+        return self._known_scale
+
+    def _least_spread(self, operator: KernelOperator, radius: float) -> float:
+        """What stands for the range of f, if f may be level on every row."""
+        return 0.0
+
+    @property
+    def _fixed_epsilon(self) -> float:
+        """The half-width of a tube of f in which there is no loss, if the problem fixes it."""
+        return 0.0
+
+    @property
+    def _has_zero_optimum(self) -> bool:
+        """Whether the data show that α = 0 is optimal."""
+        return False
