@@ -15,7 +15,7 @@ from convexsvm._discriminants.problem import PenalizedASR
 from convexsvm._discriminants.solution import ScoringSolution
 from convexsvm._formulate import Formulation
 from convexsvm._kernels.formulas import RBF, Kernel, Linear
-from convexsvm._machines.certificate.verify import judge_for
+from convexsvm._machines.certificate.verify import certifier_for
 from convexsvm._machines.problems.kernel_problem import KernelProblem
 from convexsvm._machines.problems.margin import SoftMargin
 from convexsvm._machines.problems.solutions import KernelSolution
@@ -171,7 +171,10 @@ def _plan(
     else:
         if isinstance(problem, PenalizedASR):
             return list(known)
-        if judge_for(problem, DEFAULT_TOL, thread_count(None)).convexity.semidefinite is not False:
+        if (
+            certifier_for(problem, DEFAULT_TOL, thread_count(None)).convexity.semidefinite
+            is not False
+        ):
             return list(known)
         obstacle = "The kernel matrix is not positive semidefinite."
     notes.append(f"{name}: the CVXPY methods were left out. {obstacle}")

@@ -13,7 +13,7 @@ from convexsvm._discriminants.pipeline import solve_by_regression
 from convexsvm._discriminants.problem import PenalizedASR
 from convexsvm._discriminants.solution import ScoringSolution
 from convexsvm._discriminants.solvers.sparse_scores import starting_scores
-from convexsvm._machines.certificate.verify import judge_for
+from convexsvm._machines.certificate.verify import certifier_for
 from convexsvm._machines.pipeline.stages import solve_by_cvxpy
 from convexsvm._machines.problems.kernel_problem import KernelProblem
 from convexsvm._machines.problems.solutions import KernelSolution
@@ -21,7 +21,7 @@ from convexsvm._modeling.solution import ModelSolution
 from convexsvm._results.advice import warn_if_short
 from convexsvm._results.certificate import Certificate
 from convexsvm._results.options import DEFAULT_TOL, Options, Run, as_max_size, as_tolerance
-from convexsvm._subjects import SelfJudging, check_problem, methods_of
+from convexsvm._subjects import SelfCertifying, check_problem, methods_of
 from convexsvm._verify import verify
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from convexsvm._modeling.features import Features
 
 
-class Formulation(SelfJudging):
+class Formulation(SelfCertifying):
     """A problem as a CVXPY model, in its own units and over its rows of positive weight.
 
     `formulate` makes one. Add to `constraints`, delete from it or replace `objective`, and `solve`
@@ -156,8 +156,8 @@ class Formulation(SelfJudging):
             assert self._features is not None
             solve = partial(driver.solve_model, self._model, self._form, self._features.linear)
             with single_threaded_blas():
-                judge = judge_for(self._problem, options.tol, options.n_threads)
-                solution = solve_by_cvxpy(judge, run, solve)
+                certifier = certifier_for(self._problem, options.tol, options.n_threads)
+                solution = solve_by_cvxpy(certifier, run, solve)
         warn_if_short(solution, options)
         return solution
 
@@ -257,8 +257,8 @@ def formulate(
         design = ScoringDesign(problem)
         scores = starting_scores(design) if problem.l1 > 0 else None
         return Formulation(problem, form, scoring_driver.plain_model(design, scores))
-    judge = judge_for(problem, DEFAULT_TOL, thread_count(None))
-    driver.require_semidefinite(judge)
-    features = Features.of(judge)
+    certifier = certifier_for(problem, DEFAULT_TOL, thread_count(None))
+    driver.require_semidefinite(certifier)
+    features = Features.of(certifier)
     model = driver.plain_model(problem, features.H, form)
     return Formulation(problem, form, model, features, max_size)

@@ -12,7 +12,7 @@ from convexsvm._machines.problems.kernel_problem import KernelProblem
 from convexsvm._machines.problems.solutions import KernelSolution
 from convexsvm._results.advice import warn_if_short
 from convexsvm._results.options import DEFAULT_CACHE_SIZE, DEFAULT_TOL, Options, Run
-from convexsvm._subjects import SelfJudging, check_problem, methods_of
+from convexsvm._subjects import SelfCertifying, check_problem, methods_of
 
 
 @overload
@@ -92,7 +92,7 @@ def solve(  # type: ignore[misc]
     sklearn.exceptions.ConvergenceWarning
         If the answer does not satisfy its certificate.
     """
-    if isinstance(problem, SelfJudging):
+    if isinstance(problem, SelfCertifying):
         raise ValueError("problem is a Formulation, which solves itself. Call model.solve().")
     check_problem(problem)
     options = Options.checked(

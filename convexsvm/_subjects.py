@@ -12,7 +12,7 @@ from convexsvm._results.certificate import Certificate
 from convexsvm._results.solution import Solution
 
 
-class SelfJudging(ABC):
+class SelfCertifying(ABC):
     """A `Formulation`, as this layer knows it."""
 
     @abstractmethod

@@ -15,11 +15,11 @@ from convexsvm._modeling.solution import ModelSolution
 from convexsvm._results.certificate import Certificate
 from convexsvm._results.options import DEFAULT_TOL, as_tolerance
 from convexsvm._results.solution import Solution
-from convexsvm._subjects import SelfJudging, check_problem
+from convexsvm._subjects import SelfCertifying, check_problem
 
 
 def verify(
-    problem: KernelProblem | PenalizedASR | SelfJudging,
+    problem: KernelProblem | PenalizedASR | SelfCertifying,
     alpha: Any,
     intercept: float | None = None,
     *,
@@ -54,7 +54,7 @@ def verify(
     ValueError
         If the answer is of the wrong kind or shape for the problem, or is not finite.
     """
-    if isinstance(problem, SelfJudging):
+    if isinstance(problem, SelfCertifying):
         return problem._verify(alpha, intercept, coef, tol)
     check_problem(problem)
     if isinstance(alpha, ModelSolution):

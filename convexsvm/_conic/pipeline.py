@@ -8,7 +8,7 @@ import numpy as np
 from convexsvm._base.arrays import Floats
 from convexsvm._base.limits import Stop
 from convexsvm._conic.certificate import rays
-from convexsvm._conic.certificate.judge import ProgramJudge
+from convexsvm._conic.certificate.certifier import ProgramCertifier
 from convexsvm._conic.finish.finish import finish_program, working_scales
 from convexsvm._conic.program import Point, Program
 from convexsvm._conic.reduction.canonical import Reduced
@@ -54,7 +54,7 @@ class Attempt:
 
 
 def solve_reduced(
-    reduced: Reduced, judge: ProgramJudge, run: Run, departures: list[Departure]
+    reduced: Reduced, certifier: ProgramCertifier, run: Run, departures: list[Departure]
 ) -> Attempt:
     """The best answer. Raises if the program is proved to have none."""
     program, limits, finish = reduced.program, run.limits, run.options.finish
@@ -66,7 +66,7 @@ def solve_reduced(
     def close_stage(point: Point | None, stop: Stop) -> Attempt:
         nonlocal best
         point = point or program.origin()
-        attempt = Attempt(point, judge.assess(point), stop)
+        attempt = Attempt(point, certifier.assess(point), stop)
         run.end(attempt.certificate)
         best = attempt if best is None or attempt.beats(best) else replace(best, stop=stop)
         return best
@@ -155,7 +155,7 @@ def _raise_if_hopeless(reduced: Reduced, run: Run, departures: list[Departure]) 
         return ""
     shortest = rays.shortest_point(program)
     start = _solved(shortest, run)
-    if ProgramJudge(shortest, DEFAULT_TOL).assess(start).satisfied:
+    if ProgramCertifier(shortest, DEFAULT_TOL).assess(start).satisfied:
         moved = [repr(name) for name, where in reduced.columns.items() if direction[where].any()]
         line = (
             "its objective improves without limit along a line that moves "

@@ -11,7 +11,7 @@ from convexsvm._base.lazy import cached_property
 from convexsvm._base.saddle import scaled
 
 # A sum of k products is allowed this many roundings, plus √k, of the sum of their sizes.
-_ROUNDINGS = 4
+_SUM_ROUNDINGS = 4
 
 
 class Point(NamedTuple):
@@ -90,7 +90,7 @@ class Region:
 
     def noise(self, units: Floats) -> Floats:
         """The most that rounding explains in each row's slack."""
-        return EPS * (_ROUNDINGS + np.sqrt(np.diff(self.A.indptr))) * self.row_sizes(units)
+        return EPS * (_SUM_ROUNDINGS + np.sqrt(np.diff(self.A.indptr))) * self.row_sizes(units)
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,7 +34,7 @@ def working_units(program: Program, x: Floats, cost: float) -> Floats:
     return np.maximum(np.where(np.isfinite(units), units, typical(np.abs(x))), np.abs(x))
 
 
-def judging_units(program: Program, point: Point) -> Point:
+def certificate_units(program: Program, point: Point) -> Point:
     """Sizes that err on the small side, which is the strict one: never above the largest value."""
     x, z = np.abs(point.x), np.abs(point.z)
     cost, energy = objective_size(program, point.x), float(point.x @ (program.P @ point.x))

@@ -28,7 +28,7 @@ _QR_ROWS = 8192
 _MOST_RECURSIVE_COLUMNS = 800
 _QR_BLOCK = 32  # LAPACK's usual block size
 # A singular value within this many rounding estimates is 0.
-_ROUNDINGS = 8
+_RANK_ROUNDINGS = 8
 # Whatever the offset of a column, variation above this share of its spread is taken as real.
 MOST_STORAGE_NOISE = 1e-9
 # A singular value above this share of the largest is far from any rounding.
@@ -183,7 +183,7 @@ class ScoringDesign:
     def _significant(self, matrix: Floats, sizes: Floats | float) -> tuple[Floats, Floats]:
         """The singular values that stand above rounding, and their right vectors as columns."""
         _, values, vectors = np.linalg.svd(matrix, full_matrices=False)
-        computing = _ROUNDINGS * EPS * np.sqrt(max(self.H.shape)) * values[0]
+        computing = _RANK_ROUNDINGS * EPS * np.sqrt(max(self.H.shape)) * values[0]
         # A column such as "year = 2000 + age" was rounded at the size of its mean.
         offsets = np.abs(self.mean) * (self.column_spreads > 0) / sizes
         storing = np.minimum(EPS * np.abs(vectors) @ offsets, MOST_STORAGE_NOISE)

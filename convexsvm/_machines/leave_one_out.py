@@ -10,7 +10,7 @@ from tqdm import tqdm
 from convexsvm._base.arrays import Floats, Indices, Mask
 from convexsvm._base.storage import Record
 from convexsvm._base.threads import single_threaded_blas
-from convexsvm._machines.certificate.margin import MarginJudge
+from convexsvm._machines.certificate.margin import MarginCertifier
 from convexsvm._machines.certificate.verify import verify_machine
 from convexsvm._machines.pipeline.methods import MachineMethods, solve_machine
 from convexsvm._machines.pipeline.path import require_convex
@@ -105,7 +105,7 @@ def leave_one_out(
             f"{weights[broken[0]]:g} in row {broken[0]}."
         )
     options = Options.checked(tol=tol, n_jobs=n_jobs)
-    require_convex(MarginJudge(problem, options.tol, options.n_threads), "Leave-one-out")
+    require_convex(MarginCertifier(problem, options.tol, options.n_threads), "Leave-one-out")
     if solution is not None:
         _check_solution(problem, solution)
     # Even if it is optimal: its own `tol`, margins and bounds may be those of another solve.
@@ -184,8 +184,8 @@ def _can_matter(problem: SoftMargin | HardMargin, solution: KernelSolution, kept
     if isinstance(problem, HardMargin):
         return (alpha > 0) & (kept == 0)
     matters = alpha > problem.C * kept
-    dust = _CLEARLY_FREE * alpha.max()
-    if not ((alpha > dust) & (np.where(matters | (kept == 0), solution.mu, 0.0) > dust)).any():
+    least = _CLEARLY_FREE * alpha.max()
+    if not ((alpha > least) & (np.where(matters | (kept == 0), solution.mu, 0.0) > least)).any():
         # b is the midpoint of an interval, which ends at the nearest row of either class outside
         # the margin. Without that row β is the same, but the midpoint moves.
         margins = problem.signs * solution._fitted

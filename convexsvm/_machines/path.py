@@ -15,7 +15,7 @@ from convexsvm._base.storage import Record
 from convexsvm._base.table import Table
 from convexsvm._base.threads import single_threaded_blas
 from convexsvm._kernels.dask.shards import RemoteMatrix, not_by_blocks
-from convexsvm._machines.certificate.margin import MarginJudge
+from convexsvm._machines.certificate.margin import MarginCertifier
 from convexsvm._machines.pipeline.path import (
     alpha_at,
     require_convex,
@@ -199,9 +199,9 @@ def path(
 
     limits = Limits(time_limit=options.time_limit)
     with single_threaded_blas(), limits.progress_bar(progress):
-        judge = MarginJudge(problem, options.tol, options.n_threads)
-        require_convex(judge, "The path")
-        found = trace(judge, low, high, limits)
+        certifier = MarginCertifier(problem, options.tol, options.n_threads)
+        require_convex(certifier, "The path")
+        found = trace(certifier, low, high, limits)
     count = len(found.intercepts)
     with np.errstate(divide="ignore"):
         margin = 1 / np.sqrt(found.squared_norms)
@@ -219,7 +219,7 @@ def path(
         _alpha=found.alpha,
         _final_rate=found.final_rate,
     )
-    if math.isinf(found.end) and math.isfinite(length := sure_length(judge, found.final_rate)):
+    if math.isinf(found.end) and math.isfinite(length := sure_length(certifier, found.final_rate)):
         end = max(found.knots[-1] + length, np.nextafter(found.knots[-1], math.inf))
         result = _cut(result, float(end), "precision_limit")
     result = _certified_part(result)

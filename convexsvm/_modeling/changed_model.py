@@ -9,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 
 from convexsvm._base.arrays import Floats, Indices, dense, row_bytes
-from convexsvm._conic.certificate.judge import Mismatch, ProgramJudge
+from convexsvm._conic.certificate.certifier import Mismatch, ProgramCertifier
 from convexsvm._conic.finish.finish import finish_program
 from convexsvm._conic.hinges import Hinges
 from convexsvm._conic.model import Model
@@ -54,8 +54,8 @@ class ChangedModel:
         return reduce(self.stated if self.spanned is None else self.spanned.model)
 
     def solve(self, run: Run, last: LastAnswer) -> ModelSolution:
-        problem, reduced, judge = self.problem, self.reduced, self._judge(run.options.tol)
-        attempt = solve_reduced(reduced, judge, run, self._departures)
+        problem, reduced, certifier = self.problem, self.reduced, self._certifier(run.options.tol)
+        attempt = solve_reduced(reduced, certifier, run, self._departures)
         point, function, certificate = self._settled(attempt.point, attempt.certificate, run)
         self._require_a_margin(certificate)
         if attempt.doubt:
@@ -107,7 +107,7 @@ class ChangedModel:
             return certificate
         run = Run(self.form, Options.checked(tol=tol))
         try:
-            fresh = solve_reduced(reduced, self._judge(tol), run, self._departures).point
+            fresh = solve_reduced(reduced, self._certifier(tol), run, self._departures).point
         except ValueError:  # the model has no answer
             fresh = reduced.program.origin()
         second = self._verify(solution, fresh, tol)
@@ -128,7 +128,7 @@ class ChangedModel:
             _filled(added.z, len(origin.z), solution.multipliers, reduced.rows, "multipliers"),
         )
         function = self._function(point)
-        certificate = self._confirmed(self._judge(tol).assess(point), point, function)
+        certificate = self._confirmed(self._certifier(tol).assess(point), point, function)
         if certificate.satisfied and not self._states(solution, function, tol):
             reason = "The solution's coef, dual_coef or intercept is not what its variables give."
             return replace(certificate, satisfied=False, reason=reason)
@@ -165,7 +165,7 @@ class ChangedModel:
             mismatch = Mismatch(rounding=mismatch.rounding)
         rounding = self._hinges(point, function).worth() + self._kernel_rounding(point)
         mismatch = replace(mismatch, rounding=mismatch.rounding + rounding)
-        certificate = self._judge(certificate.tol).assess(point, function.error, mismatch)
+        certificate = self._certifier(certificate.tol).assess(point, function.error, mismatch)
         return self._restriction.claimed(certificate, point) if self._restriction else certificate
 
     def _kernel_rounding(self, point: Point) -> float:
@@ -209,9 +209,9 @@ class ChangedModel:
         distance = np.abs(readout.values(stated) - expected).max()
         return bool(distance <= tol * np.ptp(expected) + function.noise)
 
-    def _judge(self, tol: float) -> ProgramJudge:
+    def _certifier(self, tol: float) -> ProgramCertifier:
         reduced = self.reduced
-        return ProgramJudge(
+        return ProgramCertifier(
             reduced.program, tol, reduced.sense, reduced.row_name, reduced.column_name
         )
 

@@ -22,7 +22,7 @@ from convexsvm._base.threads import thread_count
 from convexsvm._kernels.definiteness import factor, is_semidefinite, rounding_allowance
 from convexsvm._kernels.formulas import Kernel, Linear, Polynomial, Precomputed
 from convexsvm._kernels.operator import KernelOperator
-from convexsvm._machines.certificate.judge import Judge
+from convexsvm._machines.certificate.certifier import Certifier
 
 # Pivoted Cholesky leaves errors of up to one allowance, and the product HHᵀ adds its own.
 _FACTOR_ALLOWANCES = 8
@@ -47,13 +47,13 @@ class Features:
     precision: float = EPS  # in which the kernel's values are given
 
     @classmethod
-    def of(cls, judge: Judge) -> "Features":
+    def of(cls, certifier: Certifier) -> "Features":
         """On the rows of positive weight, whose kernel matrix is known to be semidefinite."""
-        problem = judge.problem
+        problem = certifier.problem
         kernel, table, places = problem.kernel, problem.X, problem._present
         if kernel == Linear():
             return cls(kernel, table, places, table[places])
-        return _factored(kernel, table, places, judge.operator[places], problem._free_origin)
+        return _factored(kernel, table, places, certifier.operator[places], problem._free_origin)
 
     @property
     def linear(self) -> bool:

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from convexsvm._base.arrays import Floats
 from convexsvm._base.threads import thread_count
 from convexsvm._kernels.formulas import Linear
-from convexsvm._machines.certificate.judge import Assessment
-from convexsvm._machines.certificate.verify import judge_for
+from convexsvm._machines.certificate.certifier import Assessment
+from convexsvm._machines.certificate.verify import certifier_for
 from convexsvm._machines.pipeline.methods import solve_quietly
 from convexsvm._machines.problems.kernel_problem import KernelProblem, as_alpha
 from convexsvm._machines.problems.margin import BinaryProblem, MarginProblem
@@ -105,7 +105,7 @@ def _judged(problem: KernelProblem, alpha: Any, intercept: Any, tol: float) -> A
         coef, rho = alpha.coef if problem.kernel == Linear() else None, alpha.rho
         alpha, intercept = alpha.alpha, alpha.intercept
     intercept = None if intercept is None else float(np.ravel(intercept)[0])
-    return judge_for(problem, tol, thread_count(None)).assess(
+    return certifier_for(problem, tol, thread_count(None)).assess(
         as_alpha(alpha, "alpha", problem._alpha_shape), intercept, coef, rho=rho, to_store=False
     )
 

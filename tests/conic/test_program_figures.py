@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 
 from convexsvm._base.arrays import EPS
-from convexsvm._conic.certificate.judge import ProgramJudge
+from convexsvm._conic.certificate.certifier import ProgramCertifier
 from convexsvm._conic.certificate.rays import is_falling_ray, proof_of_infeasibility
 from convexsvm._conic.program import Cones, Point, Program, Region
 
@@ -21,7 +21,9 @@ def program(curvature, q, G, h, cones=None, constant=0.0):
 
 
 def verdict(model, x, z, **more):
-    return ProgramJudge(model, 1e-8).assess(Point(np.array(x, float), np.array(z, float)), **more)
+    return ProgramCertifier(model, 1e-8).assess(
+        Point(np.array(x, float), np.array(z, float)), **more
+    )
 
 
 # min ½x² and min x, with x ≥ 1. Both have x = z = 1.

@@ -12,7 +12,7 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
 import convexsvm as cs
-from convexsvm._discriminants.certificate.mixture import Assessment, Mixture, MixtureData
+from convexsvm._discriminants.certificate.mixture import Mixture, MixtureAssessment, MixtureData
 from convexsvm._discriminants.design import ScoringDesign
 
 RNG = np.random.default_rng(0)
@@ -93,8 +93,8 @@ def test_each_condition_of_the_certificate_can_fail(fault, words):
         "turn": {"scalings": V + 1e-4 * noise[:, None]},
     }[fault]
     data = MixtureData(ScoringDesign(cs.PenalizedASR(X, Y)), 2)
-    assert Assessment(data, right).certificate(1e-6).satisfied
-    assert words in Assessment(data, replace(right, **changes)).certificate(1e-6).reason
+    assert MixtureAssessment(data, right).certificate(1e-6).satisfied
+    assert words in MixtureAssessment(data, replace(right, **changes)).certificate(1e-6).reason
 
 
 @settings(max_examples=settings().max_examples // 8)

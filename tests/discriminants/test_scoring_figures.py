@@ -8,7 +8,7 @@ import scipy.linalg
 
 import convexsvm as cs
 from convexsvm._base.arrays import EPS
-from convexsvm._discriminants.certificate.mixture import Assessment, Mixture, MixtureData
+from convexsvm._discriminants.certificate.mixture import Mixture, MixtureAssessment, MixtureData
 from convexsvm._discriminants.certificate.scoring import at_precision_limit, certify_scores_only
 from convexsvm._discriminants.design import ScoringDesign
 
@@ -159,7 +159,7 @@ def mixture_verdict(means, rank=1, scale=1.0, shifts=0.0, mixing=1.0):
     data = MixtureData(ScoringDesign(cs.PenalizedASR(rows, np.tile(Y, 2))), rank)
     centroids = scale * means[:, :1] + np.c_[np.ones(4) * shifts]
     candidate = Mixture(np.c_[[scale, 0]], centroids, np.ones(4) * mixing, np.ones(4, int), [])
-    return Assessment(data, candidate).certificate(1e-8)
+    return MixtureAssessment(data, candidate).certificate(1e-8)
 
 
 class TestAMixture:
@@ -204,7 +204,7 @@ class TestTwoVariates:
         data = MixtureData(ScoringDesign(cs.PenalizedASR(self.rows, np.arange(32) // 16)), None)
         centroids = self.means @ V + np.outer([0, 0, 0, 1], shift)
         candidate = Mixture(V, centroids, np.full(4, 0.5), np.array([2, 2]), [])
-        return Assessment(data, candidate).certificate(1e-8)
+        return MixtureAssessment(data, candidate).certificate(1e-8)
 
     def test_they_must_be_uncorrelated(self):
         assert self.verdict(np.eye(2)).satisfied

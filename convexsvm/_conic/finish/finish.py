@@ -16,7 +16,7 @@ from convexsvm._base.saddle import scaled
 from convexsvm._conic.cones import bends, normals
 from convexsvm._conic.finish.proximal_step import LocalModel, proximal_step
 from convexsvm._conic.program import Point, Program
-from convexsvm._conic.units import judging_units, objective_size, quotient, working_units
+from convexsvm._conic.units import certificate_units, objective_size, quotient, working_units
 
 # A large δ finds the active rows in few steps, and a small one converges in few rounds. It falls
 # every round to the second value, and below that only when a round gains less than `_GAIN`.
@@ -32,7 +32,7 @@ _SPARE_STEPS = 300
 _BRIEF_STEPS = 100
 # A value this far below its natural size is a rounding error about 0. Removing it must change no
 # row by more than the certificate allows for rounding.
-_DUST = 2 * EPS
+_ROUNDED_ZERO = 2 * EPS
 
 
 def finish_program(program: Program, start: Point, limits: Limits, *, brief: bool = False) -> Point:
@@ -156,25 +156,25 @@ class _Finish:
         return model, sizes
 
     def _swept(self, x: Floats, multipliers: Floats, G: Matrix) -> tuple[Floats, Floats]:
-        """With true zeros for dust, and each variable exactly on the bound that holds it."""
+        """With rounding errors set to 0, and each variable exactly on any bound that holds it."""
         region, cones = self.region, self.region.cones
-        sizes = judging_units(self.program, Point(x, G.T @ multipliers))
-        x = np.where(np.abs(x) <= _DUST * self.units, 0.0, x)
+        sizes = certificate_units(self.program, Point(x, G.T @ multipliers))
+        x = np.where(np.abs(x) <= _ROUNDED_ZERO * self.units, 0.0, x)
         multipliers = multipliers.copy()
         linear = multipliers[: cones.linear]
-        linear[np.abs(linear) <= _DUST * sizes.z[: cones.linear]] = 0.0
+        linear[np.abs(linear) <= _ROUNDED_ZERO * sizes.z[: cones.linear]] = 0.0
         single = np.diff(region.A.indptr)[: cones.linear] == 1
         bounds = np.flatnonzero(single & (self.equality[: cones.linear] | (linear > 0)))
         entries = region.A.indptr[bounds]
         columns, values = region.A.indices[entries], region.b[bounds] / region.A.data[entries]
-        near = np.abs(x[columns] - values) <= _DUST * self.units[columns]
+        near = np.abs(x[columns] - values) <= _ROUNDED_ZERO * self.units[columns]
         x[columns[near]] = values[near] + 0.0
         return x, multipliers
 
     def _error(self, point: Point, G: Matrix, multipliers: Floats) -> float:
         """The worst KKT residual, in multiples of what rounding explains."""
         region, dual, n = self.region, self.program.dual_region, len(point.x)
-        sizes = judging_units(self.program, point)
+        sizes = certificate_units(self.program, point)
         depth = G @ region.slack(point.x)
         tight = self.equality | (multipliers > 0)
         errors = np.append(

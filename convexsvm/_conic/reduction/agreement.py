@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from convexsvm._base.arrays import Floats
-from convexsvm._conic.certificate.judge import Mismatch
+from convexsvm._conic.certificate.certifier import Mismatch
 from convexsvm._conic.program import Point
 from convexsvm._conic.reduction.canonical import Reduced, is_cone
 from convexsvm._conic.reduction.evaluation import (
@@ -26,13 +26,13 @@ from convexsvm._conic.reduction.evaluation import (
     is_equality,
 )
 from convexsvm._conic.reduction.exponents import exponent_error
-from convexsvm._conic.units import judging_units, shares
+from convexsvm._conic.units import certificate_units, shares
 from convexsvm._results.options import DEFAULT_TOL
 from convexsvm._results.verdict import Finding, worst_finding
 
 _OBJECTIVE = "the objective"
 # A ray is tried this many times as far out as the point that it starts from.
-_FAR = 1e6
+_ALONG_RAY = 1e6
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Agreement:
         error, words = self._known_error
         if error:  # at the end of a ray, any error in an exponent decides
             return words
-        length = _FAR * max(np.abs(start).max(), 1.0) / np.abs(direction).max()
+        length = _ALONG_RAY * max(np.abs(start).max(), 1.0) / np.abs(direction).max()
         far = Point(start + length * direction, program.origin().z)
         evaluate = self._evaluator(far)
         for where, constraint, _ in self._constraints():
@@ -116,7 +116,7 @@ class Agreement:
         return worst_finding(*(_error_in(part, where) for where, part in parts.items()))
 
     def _evaluator(self, point: Point, *, widened: bool = False) -> Evaluator:
-        reduced, units = self.reduced, judging_units(self.reduced.program, point).x
+        reduced, units = self.reduced, certificate_units(self.reduced.program, point).x
         values = {
             reduced.model.variables[name].id: Value(point.x[where], units[where])
             for name, where in reduced.columns.items()

@@ -17,7 +17,7 @@ from convexsvm._results.verdict import Finding
 
 # Rounding estimates by which the two may differ. The design drops a direction at up to 8 of them,
 # and on 5,000 problems, most of them ill-conditioned, a sound design differed by at most 10.
-_ROUNDINGS = 256
+_AGREEMENT_ROUNDINGS = 256
 
 
 def check_design(design: ScoringDesign, plain: PlainRegression, *right_sides: Floats) -> Finding:
@@ -41,7 +41,7 @@ def _differences(
     """What is compared, the difference with columns scaled alike, and what rounding explains."""
     sizes, roots = plain.sizes, np.sqrt(plain.class_shares)
     n_rows, n_features = len(plain.row_shares), len(sizes)
-    rounding = _ROUNDINGS * EPS * math.sqrt(max(n_rows, n_features) * n_features)
+    rounding = _AGREEMENT_ROUNDINGS * EPS * math.sqrt(max(n_rows, n_features) * n_features)
     # A sum over the rows can be off by ε for each row, as it is where the terms repeat.
     rounding += EPS * n_rows * (1 + float((np.abs(plain.shift) / sizes[:, 0]).max()))
     offsets = np.abs(plain.mean) / sizes[:, 0]
@@ -54,7 +54,7 @@ def _differences(
     targets = np.hstack([plain.R / roots, *right_sides])
     B = design.solve(targets)
     terms = max(design.whitening.condition, float((sizes * np.abs(B)).sum(axis=0).max()))
-    allowed = rounding + _ROUNDINGS * EPS * math.sqrt(n_features) * terms
+    allowed = rounding + _AGREEMENT_ROUNDINGS * EPS * math.sqrt(n_features) * terms
     penalty, GB = plain.penalty_times(B), plain.G_times(B)
     yield "the penalty", (design.penalty * design.omega_times(B) - penalty) / sizes, allowed
     yield "the covariance of X", (design.G_times(B) - GB) / sizes, allowed

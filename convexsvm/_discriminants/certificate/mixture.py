@@ -71,7 +71,7 @@ class MixtureData:
         return covariance
 
 
-class Assessment:
+class MixtureAssessment:
     """The E-step at a candidate. `logs` has, for each class, subclasses × rows."""
 
     def __init__(self, data: MixtureData, mixture: Mixture) -> None:

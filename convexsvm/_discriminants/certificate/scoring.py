@@ -24,7 +24,7 @@ from convexsvm._results.verdict import Finding, certify, relative, worst_finding
 
 # Rounding estimates that a residual may span and still be rounding: eigenvectors, a projection
 # and two products each add their own.
-_ROUNDINGS = 32
+_EIGENVECTOR_ROUNDINGS = 32
 
 PRECISION_NOTE = (
     "The columns of X are nearly dependent, or a few rows, weights or the penalty swamp the rest. "
@@ -55,7 +55,7 @@ def certify_scoring(design: ScoringDesign, candidate: Scoring, tol: float) -> Ce
     # Under a heavy penalty every eigenvalue is tiny, and any scores come close to the bound.
     # So these are measured against the top eigenvalue, whose root is the size of the fit.
     top = float(eigenvalues[0])
-    noise = _ROUNDINGS * floor
+    noise = _EIGENVECTOR_ROUNDINGS * floor
     regression = max(
         np.linalg.norm(design.whitening.basis.T @ normal, axis=0).max(),
         np.abs(normal / plain.sizes).max(),
@@ -100,7 +100,7 @@ def _certify_sparse(
     objectives, normal = plain.evaluate(scores, coef)
     objectives += 2 * threshold * np.abs(coef).sum(axis=0)
     floor = rounding_floor(design, coef)
-    noise = _ROUNDINGS * floor
+    noise = _EIGENVECTOR_ROUNDINGS * floor
 
     # Against the largest gradient at β = 0, with the columns scaled alike.
     pull = np.abs(plain.R @ scores / sizes).max()
@@ -159,7 +159,11 @@ def certify_scores_only(
         measured={
             "primal_feasibility": _feasibility(np.bincount(codes, row_shares), scores),
             "stationarity": (
-                float(relative(error, np.abs(values).max(), unit=1.0, noise=_ROUNDINGS * floor)),
+                float(
+                    relative(
+                        error, np.abs(values).max(), unit=1.0, noise=_EIGENVECTOR_ROUNDINGS * floor
+                    )
+                ),
                 "the scores are not the eigenvectors of their regression, in falling order",
             ),
         },
@@ -184,7 +188,7 @@ def _feasibility(shares: NDArray[Any], scores: Floats) -> Finding:
 def at_precision_limit(certificate: Certificate) -> bool:
     floor = certificate.rounding_floor
     worst = np.fmax(certificate.gap, certificate.worst_residual)
-    return bool(floor > certificate.tol or worst <= _ROUNDINGS * floor)
+    return bool(floor > certificate.tol or worst <= _EIGENVECTOR_ROUNDINGS * floor)
 
 
 def rounding_floor(design: ScoringDesign, coef: Floats) -> float:

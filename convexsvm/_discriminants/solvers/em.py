@@ -10,8 +10,8 @@ from scipy.special import log_softmax
 from convexsvm._base.arrays import EPS, Floats
 from convexsvm._discriminants.certificate.mixture import (
     LOWEST_LOG,
-    Assessment,
     Mixture,
+    MixtureAssessment,
     MixtureData,
 )
 from convexsvm._discriminants.solvers.eigen import SEPARATED, count_variates, score_signs
@@ -36,7 +36,7 @@ class Separated(Exception):
 
 @dataclass(frozen=True)
 class MixtureFit:
-    state: Assessment  # at the last M-step
+    state: MixtureAssessment  # at the last M-step
     history: Floats  # the objective after each round
 
 
@@ -53,11 +53,11 @@ def fit_mixture(
 
 
 def _ascend(data: MixtureData, start: Start, max_iter: int, tol: float, ridged: bool) -> MixtureFit:
-    def begin(logs: list[Floats]) -> Assessment:
-        return Assessment(data, _maximise(data, logs, *data.moments(logs), ridged))
+    def begin(logs: list[Floats]) -> MixtureAssessment:
+        return MixtureAssessment(data, _maximise(data, logs, *data.moments(logs), ridged))
 
-    def step(last: Assessment) -> Assessment:
-        return Assessment(data, _maximise(data, last.logs, last.shares, last.means, ridged))
+    def step(last: MixtureAssessment) -> MixtureAssessment:
+        return MixtureAssessment(data, _maximise(data, last.logs, last.shares, last.means, ridged))
 
     state = begin(start)
     history, longest = [state.objective], _STRIDE_FACTOR

@@ -18,7 +18,7 @@ from convexsvm._discriminants.design import ScoringDesign
 # the block is singular the step is then a long ray, which ends where a coefficient reaches 0.
 _SHIFT = 16 * EPS
 # A gradient within this many roundings of its terms is 0.
-_ROUNDINGS = 16
+_SUBGRADIENT_ROUNDINGS = 16
 # Features that may enter at once: this many, or a quarter of those in use.
 _ENTERING = 8
 # A guard against cycling by rounding. A feature seldom enters or leaves more than twice.
@@ -39,7 +39,7 @@ class Lasso:
         for _ in range(_STEPS_PER_FEATURE * (len(coef) + _REFINEMENTS)):
             normal, signs = r - self.design.G_times(coef), np.sign(coef)
             used = np.flatnonzero(coef)
-            noise = _ROUNDINGS * EPS * (np.abs(r / sizes).max() + sizes @ np.abs(coef))
+            noise = _SUBGRADIENT_ROUNDINGS * EPS * (np.abs(r / sizes).max() + sizes @ np.abs(coef))
             error = (np.abs(normal - self.threshold * signs) / sizes)[used].max(initial=0.0)
             excess = np.where(coef == 0, (np.abs(normal) - self.threshold) / sizes, 0.0)
             if error <= noise or repeats >= _REFINEMENTS:

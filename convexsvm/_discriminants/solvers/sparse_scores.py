@@ -29,7 +29,7 @@ _FIRST_RADIUS, _LARGEST_RADIUS = 0.25, 1.0
 # The finish aims this far below tol, which costs about one more turn.
 _MARGIN = 1e-3
 # A change in the objective within this many roundings says nothing about a step.
-_ROUNDINGS = 1000
+_OBJECTIVE_ROUNDINGS = 1000
 # Conjugate gradients stop once they have cut the gradient by this factor.
 _FORCING = 1e-4
 
@@ -111,7 +111,10 @@ class SparseScoring:
             step = _truncated_newton(point.ascent, curvature, radius)
             trial = self._at(_nearest_orthonormal(point.turned + step), point.coef)
             predicted = float(np.vdot(step, 2 * point.ascent - curvature(step)))
-            if max(predicted, abs(trial.gain - point.gain)) <= _ROUNDINGS * EPS * point.gain:
+            if (
+                max(predicted, abs(trial.gain - point.gain))
+                <= _OBJECTIVE_ROUNDINGS * EPS * point.gain
+            ):
                 agreement = float(trial.slope < point.slope)
             else:
                 agreement = (trial.gain - point.gain) / max(predicted, EPS * point.gain)

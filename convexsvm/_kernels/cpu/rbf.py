@@ -11,7 +11,7 @@ from convexsvm._base.arrays import EPS, Floats, Indices, Matrix, dense, evenly, 
 from convexsvm._base.threads import for_each
 from convexsvm._kernels.cpu import tiles
 from convexsvm._kernels.cpu.inner_product import InnerProductOperator, central_point, sum_growth
-from convexsvm._kernels.cpu.lanes import VECTOR_BYTES
+from convexsvm._kernels.cpu.simd import VECTOR_BYTES
 from convexsvm._kernels.cpu.thin_rows import ThinRows, rbf_by_rows, thin_rows
 from convexsvm._kernels.operator import KernelOperator
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from convexsvm._base.arrays import Floats, Indices
 from convexsvm._base.compiled import compiled
-from convexsvm._kernels.cpu.lanes import VECTOR_BYTES, exp_of_negative, load, multiply_add, store
+from convexsvm._kernels.cpu.simd import VECTOR_BYTES, exp_of_negative, load, multiply_add, store
 from convexsvm._kernels.cpu.tiles import EXPONENT_ROUNDINGS
 
 # Rows per partial sum, which keeps the rounding errors of a long sum small.

@@ -17,7 +17,7 @@ _MOST_DRIFT = 0.25
 # ‖β‖² is summed with more care where rounding may be over this share of it.
 _NORM_NOISE = 1e-10
 # The values of two equal rows differ by at most this many rounding estimates.
-_SAME_VALUE = 4
+_EQUAL_ROW_ROUNDINGS = 4
 # What an imbalance does to f is seen on at most this many rows, to spare a second whole product.
 _ROWS_SAMPLED = 256
 
@@ -32,7 +32,9 @@ class Expansion:
     repair_along: float  # βᵀ(β − β̂)
     errors: Floats  # the rounding error of each value
     alpha_noise: float  # how far `values` move if every α moves in its last digit
-    tilt: float = 0.0  # the range of what the error in Σαᵢyᵢ adds to `values`, for a kernel
+    imbalance_effect: float = (
+        0.0  # the range of what the error in Σαᵢyᵢ adds to `values`, for a kernel
+    )
     coef: Floats | None = None  # β, for the linear kernel
     mismatch: float = 0.0  # ‖β − Σαᵢyᵢxᵢ‖
     mismatch_noise: float = 0.0  # how far Σαᵢyᵢxᵢ moves if every α moves in its last digit
@@ -90,12 +92,12 @@ def expand_kernel(
     if isinstance(kernel := operator.sample, PolynomialOperator | DevicePolynomialOperator):
         errors = np.maximum(errors, _cancellation(operator, kernel, dual_coef, sizes))
     changed = np.flatnonzero(dual_coef != repaired)
-    change, repair_squared, tilt = (dual_coef - repaired)[changed], 0.0, 0.0
+    change, repair_squared, imbalance_effect = (dual_coef - repaired)[changed], 0.0, 0.0
     if changed.size:
         moved, sample = operator[changed], operator[present[:: -(-len(present) // _ROWS_SAMPLED)]]
         repair_squared = float(change @ moved.expand(change))
         shares = np.abs(change) / np.abs(change).sum()
-        tilt = float(abs(change.sum()) * np.ptp(sample.product(moved, shares)))
+        imbalance_effect = float(abs(change.sum()) * np.ptp(sample.product(moved, shares)))
     return Expansion(
         values=values,
         squared_norm=_squared_norm(dual_coef, values, errors),
@@ -103,7 +105,7 @@ def expand_kernel(
         repair_along=float(change @ values[changed]),
         errors=errors,
         alpha_noise=float(errors[present].max()),
-        tilt=tilt,
+        imbalance_effect=imbalance_effect,
     )
 
 
@@ -118,7 +120,7 @@ def _squared_norm(dual_coef: Floats, values: Floats, errors: Floats) -> float:
         return plain
     support = np.flatnonzero(dual_coef)
     order = support[np.argsort(values[support])]
-    c, values, allowed = dual_coef[order], values[order], _SAME_VALUE * errors[order]
+    c, values, allowed = dual_coef[order], values[order], _EQUAL_ROW_ROUNDINGS * errors[order]
     begins = np.append(True, np.diff(values) > allowed[1:])
     firsts, run = np.flatnonzero(begins), np.cumsum(begins) - 1
     # A long run can drift from its first value, and what is beyond rounding counts in full.

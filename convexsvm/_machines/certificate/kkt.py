@@ -159,7 +159,9 @@ class Multipliers:
         """On β, or on f, where a kernel's far origin gives an imbalance a long lever."""
         infeasibility = max(self.imbalance, float(self.outside_box.max()))
         on_beta = self._effect(infeasibility, self.unit, self.radius)
-        on_f = self._over(self.expansion.tilt, self.range_of_f, self.expansion.alpha_noise)
+        on_f = self._over(
+            self.expansion.imbalance_effect, self.range_of_f, self.expansion.alpha_noise
+        )
         return float(np.maximum(on_beta, on_f))
 
     @cached_property
@@ -178,14 +180,14 @@ class Multipliers:
         shift = target[np.abs(target - equality.intercept).argmin()]
         if abs(shift - equality.intercept) > abs(equality.intercept):
             shift = 0.0
-        levels = (target - shift) - self.expansion.values[span]
+        gradient = (target - shift) - self.expansion.values[span]
         intercept = equality.intercept - shift
-        force = np.abs(levels - intercept)
+        force = np.abs(gradient - intercept)
         lengths, positive = self.lengths[span], self.signs[span] > 0
         can_grow = (upper > 0) & ~self._negligible(upper - alpha, force, lengths)
         can_shrink = (upper > 0) & ~self._negligible(alpha, force, lengths)
-        rising = np.where(np.where(positive, can_grow, can_shrink), levels, -np.inf)
-        falling = np.where(np.where(positive, can_shrink, can_grow), levels, np.inf)
+        rising = np.where(np.where(positive, can_grow, can_shrink), gradient, -np.inf)
+        falling = np.where(np.where(positive, can_shrink, can_grow), gradient, np.inf)
         highest, lowest = float(rising.max()), float(falling.min())
 
         def violations(level: float) -> Floats:
@@ -203,7 +205,7 @@ class Multipliers:
             at_intercept = np.asarray(over_spread(at_intercept, self.intercept_noise))
         rows = np.maximum(over_spread(violations(nearest_sound)), at_intercept)
         pair = over_spread(max(highest - lowest, 0.0))
-        to_bound = np.where((levels > intercept) == positive, upper - alpha, alpha)
+        to_bound = np.where((gradient > intercept) == positive, upper - alpha, alpha)
         return _Violations(float(pair), float(at_intercept.max()), rows, to_bound)
 
     def resolution(self) -> float:

@@ -13,14 +13,14 @@ from convexsvm._machines.certificate.bounds import (
     repair,
     stretch_to_margin,
 )
-from convexsvm._machines.certificate.expansion import Expansion
-from convexsvm._machines.certificate.judge import (
+from convexsvm._machines.certificate.certifier import (
     AT_PRECISION,
     TIDIED_SLACK,
     Assessment,
     Candidate,
-    Judge,
+    Certifier,
 )
+from convexsvm._machines.certificate.expansion import Expansion
 from convexsvm._machines.certificate.kkt import ROUNDINGS, Equality, Multipliers
 from convexsvm._machines.problems.margin import (
     MarginProblem,
@@ -33,7 +33,7 @@ _BUDGET_ROUNDING = 256 * EPS
 _MOST_STRETCH = 0.5
 
 
-class MarginJudge(Judge):
+class MarginCertifier(Certifier):
     problem: MarginProblem
 
     @property
@@ -65,8 +65,8 @@ class MarginJudge(Judge):
             at_stake = float((upper - repaired) @ (unsure * (margins > 1 - errors)))
             floor = ratio(at_stake, max(abs(bounds.primal), abs(bounds.dual)))
             bounds = replace(bounds, floor=max(bounds.floor, floor))
-        dust = min(ROUNDINGS * error, TIDIED_SLACK * tol)
-        slack = np.where(bounds.slack > dust, bounds.slack, 0.0)
+        only_rounding = min(ROUNDINGS * error, TIDIED_SLACK * tol)
+        slack = np.where(bounds.slack > only_rounding, bounds.slack, 0.0)
         claimed = slack if candidate.to_store else candidate.slack
 
         kkt = Multipliers(

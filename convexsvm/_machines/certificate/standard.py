@@ -8,21 +8,21 @@ import numpy as np
 from convexsvm._base.arrays import EPS, Floats
 from convexsvm._base.lazy import cached_property
 from convexsvm._machines.certificate.bounds import Bounds, balancing_point, repair, repair_total
-from convexsvm._machines.certificate.expansion import Expansion
-from convexsvm._machines.certificate.judge import (
+from convexsvm._machines.certificate.certifier import (
     AT_PRECISION,
     TIDIED_SLACK,
     Assessment,
     Candidate,
-    Judge,
+    Certifier,
 )
+from convexsvm._machines.certificate.expansion import Expansion
 from convexsvm._machines.certificate.kkt import ROUNDINGS, Equality, Multipliers
 from convexsvm._machines.problems.standard import StandardForm, StandardProblem
 from convexsvm._results.verdict import Finding, ratio
 
 
 @dataclass(frozen=True)
-class _Fit:
+class _Constraints:
     """A candidate's f, seen from each constraint of the standard form."""
 
     expansion: Expansion
@@ -35,7 +35,7 @@ class _Fit:
     error: float  # the worst of `errors`, over the unit or a larger excess
 
 
-class StandardJudge(Judge):
+class StandardCertifier(Certifier):
     problem: StandardProblem
 
     @cached_property
@@ -65,8 +65,10 @@ class StandardJudge(Judge):
         expansion = replace(expansion, alpha_noise=max(expansion.alpha_noise, balance_noise))
         fit = self._fit(form, candidate, expansion)
         bounds, unit = self._bounds(form, fit, repaired), fit.unit
-        dust = np.minimum(ROUNDINGS * fit.errors, TIDIED_SLACK * tol * unit) * (form.bounds > 0)
-        slack = form.by_row(np.where(bounds.slack > dust, bounds.slack, 0.0))
+        only_rounding = np.minimum(ROUNDINGS * fit.errors, TIDIED_SLACK * tol * unit) * (
+            form.bounds > 0
+        )
+        slack = form.by_row(np.where(bounds.slack > only_rounding, bounds.slack, 0.0))
         intercept_error = EPS * abs(fit.intercept) / unit
 
         kkt = Multipliers(
@@ -115,7 +117,7 @@ class StandardJudge(Judge):
             rho=problem._reported_rho(fit.intercept, fit.rho),
         )
 
-    def _fit(self, form: StandardForm, candidate: Candidate, expansion: Expansion) -> _Fit:
+    def _fit(self, form: StandardForm, candidate: Candidate, expansion: Expansion) -> _Constraints:
         values, intercept = expansion.values[form.rows], candidate.intercept
         kinks = form.target - values
         if intercept is None:
@@ -146,9 +148,9 @@ class StandardJudge(Judge):
             expansion.values[present], expansion.errors[present], rho, self.least_spread
         )
         error = float((errors / np.maximum(np.abs(excess), unit))[form.bounds > 0].max())
-        return _Fit(expansion, intercept, b, rho, excess, errors, unit, error)
+        return _Constraints(expansion, intercept, b, rho, excess, errors, unit, error)
 
-    def _bounds(self, form: StandardForm, fit: _Fit, alpha: Floats) -> Bounds:
+    def _bounds(self, form: StandardForm, fit: _Constraints, alpha: Floats) -> Bounds:
         """The objectives, and their gap as Σ α·excess₊ + Σ (bounds − α)·ξ + ½‖β − β̂‖²."""
         expansion, excess, errors = fit.expansion, fit.excess, fit.errors
         slack = np.maximum(-excess, 0.0)
@@ -180,7 +182,7 @@ class StandardJudge(Judge):
         return Bounds(primal, dual, gap, shares, slack, floor)
 
     def _primal_feasibility(
-        self, form: StandardForm, fit: _Fit, kkt: Multipliers, claimed_slack: Floats | None
+        self, form: StandardForm, fit: _Constraints, kkt: Multipliers, claimed_slack: Floats | None
     ) -> Finding:
         if self.problem._rho_sign < 0 and fit.rho > 0:
             return math.inf, "the tube has a negative width"

@@ -9,19 +9,19 @@ from convexsvm._base.inputs import as_vector
 from convexsvm._base.threads import thread_count
 from convexsvm._kernels.formulas import Linear
 from convexsvm._kernels.gpu.devices import Device
-from convexsvm._machines.certificate.judge import Judge
-from convexsvm._machines.certificate.margin import MarginJudge
-from convexsvm._machines.certificate.standard import StandardJudge
+from convexsvm._machines.certificate.certifier import Certifier
+from convexsvm._machines.certificate.margin import MarginCertifier
+from convexsvm._machines.certificate.standard import StandardCertifier
 from convexsvm._machines.problems.kernel_problem import KernelProblem, as_alpha
 from convexsvm._machines.problems.solutions import KernelSolution
 from convexsvm._machines.problems.standard import StandardProblem
 from convexsvm._results.certificate import Certificate
 
 
-def judge_for(
+def certifier_for(
     problem: KernelProblem, tol: float, n_threads: int, device: Device | None = None
-) -> Judge:
-    kind = StandardJudge if isinstance(problem, StandardProblem) else MarginJudge
+) -> Certifier:
+    kind = StandardCertifier if isinstance(problem, StandardProblem) else MarginCertifier
     return kind(problem, tol, n_threads, problem._operator(n_threads, device))
 
 
@@ -45,5 +45,7 @@ def verify_machine(
         if not linear:
             raise ValueError(f"coef applies only to the linear kernel, not to {problem.kernel}.")
         coef = as_vector(np.ravel(dense(coef)), "coef", n_features, "feature")
-    judge = judge_for(problem, tol, thread_count(None))
-    return judge.assess(alpha, intercept, coef, slack=slack, rho=rho, to_store=False).certificate
+    certifier = certifier_for(problem, tol, thread_count(None))
+    return certifier.assess(
+        alpha, intercept, coef, slack=slack, rho=rho, to_store=False
+    ).certificate

@@ -83,11 +83,11 @@ def audit(
         raise ValueError(f"audit needs the y that this {kind} was fitted on.")
     X, y, sample_weight = paired_rows(estimator, X, y, sample_weight)
     with single_threaded_blas():
-        model = _Model(estimator, kind, X, sample_weight)
+        model = _FittedMachine(estimator, kind, X, sample_weight)
         if kind in ("SVC", "NuSVC"):
-            certificate = worst_of(model.judge_pairs(y, tol))
+            certificate = worst_of(model.certify_pairs(y, tol))
         else:
-            certificate = model.judge_single(None if kind == "OneClassSVM" else y, tol)
+            certificate = model.certify_single(None if kind == "OneClassSVM" else y, tol)
     if not model.reads_wrong_rows:
         return certificate
     reason = (
@@ -129,7 +129,7 @@ def _kind_of(estimator: Any) -> str:
     )
 
 
-class _Model:
+class _FittedMachine:
     """The fitted numbers of an estimator, matched to the rows of its training data."""
 
     def __init__(self, estimator: Any, kind: str, X: Any, sample_weight: Any) -> None:
@@ -183,7 +183,7 @@ class _Model:
             )
         return readings[int(np.argmin(errors))]
 
-    def judge_single(self, y: Any, tol: float) -> Certificate:
+    def certify_single(self, y: Any, tol: float) -> Certificate:
         n_rows = len(self._weights)
         y = None if y is None else as_responses(y, n_rows)
         training = TrainingSet(self._state, self._X, y, self._weights, self._kernel)
@@ -191,7 +191,7 @@ class _Model:
         dual_coef[self._support] = self._dual_coef[0]
         return verify_machine(problem, dual_coef, self._intercepts, self._coef, tol)
 
-    def judge_pairs(self, y: Any, tol: float) -> Iterator[Certificate]:
+    def certify_pairs(self, y: Any, tol: float) -> Iterator[Certificate]:
         estimator, y = self._estimator, as_labels(y, len(self._weights))
         classes, codes, weights = self._classes_and_weights(y)
         training = TrainingSet(self._state, self._X, y, weights, self._kernel)

@@ -29,7 +29,7 @@ from convexsvm._results.options import Options, Run
 # threads busy by itself, and could not be abandoned quickly at a Ctrl-C.
 _SIDE_BY_SIDE_ROWS = 5000
 # One pair leaves a GPU idle while the host steps. More than this many only queue for the GIL.
-_DEVICE_LANES = 4
+_AT_ONCE_ON_DEVICE = 4
 # A pair's f is a draw within its rounding error, or within this if that is smaller. Where rounding
 # has swamped f, it would otherwise all be draws.
 _WIDEST_DRAW = 1e-10
@@ -143,8 +143,8 @@ def solve_jobs(
     several, remote = len(jobs) > 1, is_remote(training.X)
     if several and options.device is not None:
         training = training.uploaded(options.device)
-    # After the upload, since the lanes of a device share the memory that X leaves.
-    lanes, options = _shared_out(training.kernel, jobs, method, options)
+    # After the upload, since the jobs on a device share the memory that X leaves.
+    at_once, options = _shared_out(training.kernel, jobs, method, options)
 
     def solve(number: int, own: Options) -> Fit:
         job, title = jobs[number], f"pair {number + 1} of {len(jobs)}: " * several
@@ -155,7 +155,7 @@ def solve_jobs(
         if several and not remote and options.device is None and can_spread(None):
             return _on_workers(training, jobs, method, options, n_jobs, limits)
         # On a cluster, each job has all the workers.
-        return side_by_side(solve, len(jobs), 1 if remote else lanes, options, limits)
+        return side_by_side(solve, len(jobs), 1 if remote else at_once, options, limits)
 
 
 def _shared_out(
@@ -163,7 +163,7 @@ def _shared_out(
 ) -> tuple[int, Options]:
     """How many jobs may run at once, and the options of each."""
     if options.device is not None:
-        return options.device.solves_at_once(_DEVICE_LANES), replace(options, cache_size=0)
+        return options.device.solves_at_once(_AT_ONCE_ON_DEVICE), replace(options, cache_size=0)
     rows = max(len(job.rows) for job in jobs)
     not_thread_safe = isinstance(kernel, Custom) or method in CVXPY_METHODS
     if len(jobs) == 1 or rows > _SIDE_BY_SIDE_ROWS or not_thread_safe:

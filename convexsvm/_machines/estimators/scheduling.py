@@ -91,17 +91,17 @@ def _run_group(
 ) -> list[list[Scored]]:
     stored, limits = None, Limits()
     if to_store is None:
-        lanes, options = shared_cache(options, max(len(chain.train) for chain in chains))
+        at_once, options = shared_cache(options, max(len(chain.train) for chain in chains))
     else:
         source = to_store._plain_operator(search.X, options.n_threads)
         stored = StoredOperator(source, nonnegative=isinstance(to_store, RBF))
-        lanes, options = len(chains), replace(options, cache_size=0)
+        at_once, options = len(chains), replace(options, cache_size=0)
     if isinstance(kernel_of(search.model, 0.0), Custom):  # which need not be safe under threads
-        lanes = 1
+        at_once = 1
 
     def run(number: int, own: Options) -> list[Scored]:
         scored = run_chain(search, chains[number], own, limits, stored)
         count(1)
         return scored
 
-    return side_by_side(run, len(chains), lanes, options, limits)
+    return side_by_side(run, len(chains), at_once, options, limits)

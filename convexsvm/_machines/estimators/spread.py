@@ -33,19 +33,19 @@ def matrix_megabytes(rows: int) -> float:
 
 def shared_cache(options: Options, rows: int) -> tuple[int, Options]:
     """How many problems of so many rows the cache can serve at once, and the options of each."""
-    lanes = max(_CACHE_SHARES, int(options.cache_size / matrix_megabytes(rows)))
-    return lanes, replace(options, cache_size=options.cache_size / _CACHE_SHARES)
+    at_once = max(_CACHE_SHARES, int(options.cache_size / matrix_megabytes(rows)))
+    return at_once, replace(options, cache_size=options.cache_size / _CACHE_SHARES)
 
 
 def side_by_side(
-    task: Callable[[int, Options], T], count: int, lanes: int, options: Options, limits: Limits
+    task: Callable[[int, Options], T], count: int, at_once: int, options: Options, limits: Limits
 ) -> list[T]:
-    """`task(number, options)` for each number, up to `lanes` at once, which share the threads.
+    """`task(number, options)` for each number, up to `at_once` together, which share the threads.
 
     The first error or Ctrl-C makes the other tasks give up, through `limits`, and is raised.
     """
-    lanes = min(lanes, count, options.n_threads)
-    each = replace(options, n_threads=options.n_threads // lanes)
+    at_once = min(at_once, count, options.n_threads)
+    each = replace(options, n_threads=options.n_threads // at_once)
     results: dict[int, T] = {}
     first_failure = threading.Lock()
 
@@ -58,7 +58,7 @@ def side_by_side(
                 raise
 
     try:
-        for_each(run, range(count), lanes)
+        for_each(run, range(count), at_once)
     except KeyboardInterrupt:  # while this thread was waiting for the others
         limits.abandon()
         raise

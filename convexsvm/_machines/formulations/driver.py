@@ -16,7 +16,7 @@ from convexsvm._conic.backend import Report, Settings, guarded, run
 from convexsvm._conic.model import Model
 from convexsvm._kernels.cpu.inner_product import LinearOperator
 from convexsvm._kernels.definiteness import describe_indefinite, factor, is_semidefinite
-from convexsvm._machines.certificate.judge import Judge
+from convexsvm._machines.certificate.certifier import Certifier
 from convexsvm._machines.formulations import margin, standard
 from convexsvm._machines.formulations.data import MachineData
 from convexsvm._machines.problems.kernel_problem import KernelProblem
@@ -57,13 +57,13 @@ class Answer(NamedTuple):
     coef: Floats | None
 
 
-def require_semidefinite(judge: Judge) -> None:
+def require_semidefinite(certifier: Certifier) -> None:
     """Refuse an indefinite kernel, for which a convex solver may return a false optimum."""
-    operator = judge.operator[judge.problem._present]
-    semidefinite = judge.convexity.semidefinite
+    operator = certifier.operator[certifier.problem._present]
+    semidefinite = certifier.convexity.semidefinite
     if semidefinite is None:
         semidefinite = is_semidefinite(
-            operator.block(operator), operator.precision, centred=judge.convexity.centred
+            operator.block(operator), operator.precision, centred=certifier.convexity.centred
         )
     if not semidefinite:
         raise ValueError(
@@ -77,15 +77,18 @@ def plain_model(problem: KernelProblem, H: Matrix, form: str) -> Model:
     return _builder(problem, form)(_data(problem, H))
 
 
-def solve_scaled(judge: Judge, form: str, settings: Settings) -> tuple[Answer | None, Report]:
+def solve_scaled(
+    certifier: Certifier, form: str, settings: Settings
+) -> tuple[Answer | None, Report]:
     """Solve the model with rows of mean square 1 and weights of mean 1, as suits OSQP best."""
-    problem, operator, rows = judge.problem, judge.operator, judge.problem._present
+    problem, operator, rows = certifier.problem, certifier.operator, certifier.problem._present
     if isinstance(operator, LinearOperator) and problem.X.shape[1] <= len(rows):
         H, linear = dense(operator.features[rows]), True
         if problem._free_origin:
             H -= H.mean(axis=0)
     else:
-        H, linear = _kernel_factor(judge), False  # not centred, which would fill in its triangle
+        # Not centred, which would fill in its triangle.
+        H, linear = _kernel_factor(certifier), False
     length = float(np.sqrt(squared_norms(H - H.mean(axis=0)).mean())) or 1.0
     data = _data(problem, H / length)
     weight = float(data.w.mean())
@@ -139,10 +142,10 @@ def _data(problem: KernelProblem, H: Matrix) -> MachineData:
     return MachineData(H, problem._y[rows], problem._weights[rows], **constants)
 
 
-def _kernel_factor(judge: Judge) -> Floats:
+def _kernel_factor(certifier: Certifier) -> Floats:
     """H on the rows of positive weight. A kernel that had to be checked gets a shifted origin."""
-    problem, rows = judge.problem, judge.problem._present
+    problem, rows = certifier.problem, certifier.problem._present
     shifted = problem._free_origin and not problem.kernel._psd_by_construction
-    H = factor(judge.operator[rows], len(rows), shifted=shifted)
+    H = factor(certifier.operator[rows], len(rows), shifted=shifted)
     assert H is not None  # the rank was not limited
     return H

@@ -11,7 +11,7 @@ import scipy.optimize
 
 from convexsvm._base.arrays import EPS
 from convexsvm._base.limits import Stop
-from convexsvm._machines.certificate.judge import Assessment
+from convexsvm._machines.certificate.certifier import Assessment
 from convexsvm._machines.pipeline.steps import Outcome
 
 # The bracket grows by this factor from a good guess, then by its fourth power, up to tenfold.

@@ -5,7 +5,7 @@ from typing import Any
 
 from convexsvm._base.arrays import Floats
 from convexsvm._kernels.operator import KernelOperator
-from convexsvm._machines.certificate.margin import MarginJudge
+from convexsvm._machines.certificate.margin import MarginCertifier
 from convexsvm._machines.pipeline.margin_steps import MarginSteps, rescaled
 from convexsvm._machines.pipeline.stages import ALWAYS_FINISHED, solve_by_smo
 from convexsvm._machines.problems.margin import SoftMargin
@@ -19,17 +19,17 @@ def solve_for_each_C(
 ) -> Iterator[KernelSolution]:
     """A solution for each of the rising `Cs`. `operator` may replace the problem's own."""
     options = new_run().options
-    judge = MarginJudge(problem, options.tol, options.n_threads, operator)
+    certifier = MarginCertifier(problem, options.tol, options.n_threads, operator)
     solution: KernelSolution | None = None
     for k, C in enumerate(Cs):
-        judge.problem, run = at_C(problem, C), new_run()
+        certifier.problem, run = at_C(problem, C), new_run()
         # A small problem goes on to the exact finish, as it would alone.
         if solution is None or len(problem.y) <= ALWAYS_FINISHED:
-            solution = solve_by_smo(judge, run, solution)
+            solution = solve_by_smo(certifier, run, solution)
         else:
-            solution = _CarriedSteps(judge, run).from_another_C(Cs[k - 1], solution)
+            solution = _CarriedSteps(certifier, run).from_another_C(Cs[k - 1], solution)
             if not solution.certificate.satisfied:
-                solution = solve_by_smo(judge, run, solution.alpha)
+                solution = solve_by_smo(certifier, run, solution.alpha)
         yield solution
 
 
@@ -48,7 +48,9 @@ class _CarriedSteps(MarginSteps):
         """SMO from a multiple of α, whose gradient is known without a kernel value."""
         new_C, c = self.problem.C, solution.dual_coef
         dual = self._dual(new_C)
-        start = rescaled(Iterate(c, values=self.judge.values(c)), self._dual(C), dual, new_C / C)
+        start = rescaled(
+            Iterate(c, values=self.certifier.values(c)), self._dual(C), dual, new_C / C
+        )
         self.run.begin("smo")
         outcome = self._smo_until_certified(dual, start, finish_follows=True)
         self.run.end(outcome.assessment.certificate)

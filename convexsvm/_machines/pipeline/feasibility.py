@@ -10,8 +10,8 @@ from convexsvm._base.lazy import cached_property
 from convexsvm._base.limits import Limits
 from convexsvm._kernels.definiteness import rounding_allowance
 from convexsvm._kernels.formulas import RBF, Polynomial
-from convexsvm._machines.certificate.judge import Judge
-from convexsvm._machines.certificate.margin import MarginJudge
+from convexsvm._machines.certificate.certifier import Certifier
+from convexsvm._machines.certificate.margin import MarginCertifier
 from convexsvm._machines.certificate.overlap import has_known_features, proves_overlap
 from convexsvm._machines.pipeline.least_slack import heaviest_overlap, identical_rows
 from convexsvm._machines.problems.margin import class_weights
@@ -27,14 +27,16 @@ _FEW_MONOMIALS = 100
 
 
 class Feasibility:
-    def __init__(self, judge: MarginJudge, limits: Limits) -> None:
-        self._judge, self._problem, self._limits = judge, judge.problem, limits
+    def __init__(self, certifier: MarginCertifier, limits: Limits) -> None:
+        self._certifier, self._problem, self._limits = certifier, certifier.problem, limits
 
     @cached_property
     def _overlap(self) -> Floats | None:
-        if self._judge.convexity.semidefinite is False:
+        if self._certifier.convexity.semidefinite is False:
             return None
-        return heaviest_overlap(self._problem, self._judge.operator, self._limits.seconds_left())
+        return heaviest_overlap(
+            self._problem, self._certifier.operator, self._limits.seconds_left()
+        )
 
     @property
     def is_quick_to_check(self) -> bool:
@@ -76,15 +78,15 @@ class Feasibility:
         if isinstance(self._problem.kernel, RBF):
             return  # distinct points are separable, though here not within float64
         rows = np.flatnonzero(ray)
-        operator = self._judge.operator[rows]
+        operator = self._certifier.operator[rows]
         values, sizes = operator.product_and_size(operator, ray[rows])
         noise = rounding_allowance(operator.precision) * float(np.abs(ray[rows]) @ sizes)
-        if not self._judge.convexity.semidefinite and ray[rows] @ values < -noise:
+        if not self._certifier.convexity.semidefinite and ray[rows] @ values < -noise:
             raise ValueError(
                 "The kernel matrix is not positive semidefinite, and the dual of the hard margin "
                 "is unbounded. State a SoftMargin, or choose another kernel."
             ) from None
-        if proves_overlap(self._problem, self._judge.operator, ray):
+        if proves_overlap(self._problem, self._certifier.operator, ray):
             self._raise_overlap(np.abs(ray))
         # Kernel values that are too coarse to tell leave the question to the features themselves.
         if has_known_features(self._problem) and self._overlap is not None and self._overlap.any():
@@ -107,15 +109,15 @@ class Feasibility:
         ) from None
 
 
-def check_nu(judge: Judge, limits: Limits, *, vanished: bool) -> None:
+def check_nu(certifier: Certifier, limits: Limits, *, vanished: bool) -> None:
     """Raise if ν is shown to leave no margin, or if that has `vanished` in an exact answer.
 
     β = 0 is optimal exactly when the classes overlap with a weight of νΣw.
     """
-    problem = cast(NuMargin, judge.problem)
+    problem = cast(NuMargin, certifier.problem)
     overlap = None
-    if judge.convexity.semidefinite is not False:
-        overlap = heaviest_overlap(problem, judge.operator, limits.seconds_left())
+    if certifier.convexity.semidefinite is not False:
+        overlap = heaviest_overlap(problem, certifier.operator, limits.seconds_left())
     weights = class_weights(problem)
     least = 0.0 if overlap is None else float(overlap.sum()) / sum(weights)
     largest = 2 * min(weights) / sum(weights)

@@ -10,9 +10,9 @@ import numpy as np
 from convexsvm._base.arrays import EPS, Floats
 from convexsvm._base.inputs import as_vector
 from convexsvm._machines.certificate.bounds import stretch_to_margin
-from convexsvm._machines.certificate.judge import AT_PRECISION, Assessment
+from convexsvm._machines.certificate.certifier import AT_PRECISION, Assessment
 from convexsvm._machines.certificate.kkt import ROUNDINGS
-from convexsvm._machines.certificate.margin import MarginJudge
+from convexsvm._machines.certificate.margin import MarginCertifier
 from convexsvm._machines.pipeline.budget_search import search_budget
 from convexsvm._machines.pipeline.feasibility import Feasibility
 from convexsvm._machines.pipeline.steps import Outcome, Steps
@@ -43,9 +43,9 @@ _SHARE_OF_TOL = 1 / 8
 class MarginSteps(Steps):
     problem: MarginProblem
 
-    def __init__(self, judge: MarginJudge, run: Run) -> None:
-        super().__init__(judge, run)
-        self.feasibility = Feasibility(judge, run.limits)
+    def __init__(self, certifier: MarginCertifier, run: Run) -> None:
+        super().__init__(certifier, run)
+        self.feasibility = Feasibility(certifier, run.limits)
         self._signs = self.problem.signs
 
     def warm_alpha(self, warm_start: Any) -> Floats:
@@ -57,7 +57,7 @@ class MarginSteps(Steps):
         alpha = np.maximum(as_vector(given, "warm_start", n_rows), 0.0)
         if problem._fixed_C in (None, math.inf):
             # With no C to clip it, a start of the wrong scale would be worse than none.
-            effect = float(alpha.max()) * self.judge.radius**2
+            effect = float(alpha.max()) * self.certifier.radius**2
             return alpha if 1 / _WARM_RANGE < effect < _WARM_RANGE else np.zeros(n_rows)
         if solved:
             # Under another C, multipliers that were on their bound are likely to be on the new one.
@@ -76,7 +76,7 @@ class MarginSteps(Steps):
         problem = self.problem
         if (b := problem._constant_classifier()) is not None:
             self.run.begin("closed_form")
-            assessment = self.judge.assess(np.zeros(len(problem.y)), b)
+            assessment = self.certifier.assess(np.zeros(len(problem.y)), b)
             self.run.end(assessment.certificate)
             return Outcome(assessment, "converged")
         if problem._allows_no_slack:
@@ -162,14 +162,14 @@ class MarginSteps(Steps):
     def _typical_C(self) -> float:
         """A C at which one multiplier on its bound moves f by about 1."""
         weights = self.problem._weights[self.problem._present]
-        return 1 / (self.judge.radius**2 * float(weights.mean()))
+        return 1 / (self.certifier.radius**2 * float(weights.mean()))
 
     def _dual(self, C: float) -> BoxDual:
         bounds = self.problem._upper_bounds(C)
-        return BoxDual.of_classifier(self.judge.operator, self._signs, bounds)
+        return BoxDual.of_classifier(self.certifier.operator, self._signs, bounds)
 
     def _assess(self, iterate: Iterate) -> Assessment:
-        assessment = self.judge.assess(np.abs(iterate.c), coef=iterate.coef)
+        assessment = self.certifier.assess(np.abs(iterate.c), coef=iterate.coef)
         self.run.limits.show_gap(assessment.certificate.gap)
         return assessment
 
@@ -251,7 +251,7 @@ class MarginSteps(Steps):
     def _stretched(self, answer: Assessment, factor: float) -> Assessment:
         upper = self.problem._upper_bounds(self.problem._fixed_C or math.inf)
         coef = None if answer.expansion.coef is None else factor * answer.expansion.coef
-        return self.judge.assess(
+        return self.certifier.assess(
             np.minimum(factor * answer.alpha, upper), factor * answer.intercept, coef
         )
 

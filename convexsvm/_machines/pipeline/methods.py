@@ -7,7 +7,7 @@ from convexsvm._base.threads import single_threaded_blas
 from convexsvm._conic.methods import Methods
 from convexsvm._kernels.dask.shards import RemoteMatrix, not_by_blocks
 from convexsvm._kernels.formulas import Linear
-from convexsvm._machines.certificate.verify import judge_for
+from convexsvm._machines.certificate.verify import certifier_for
 from convexsvm._machines.pipeline.linear import check_interior_point, is_tall_and_linear
 from convexsvm._machines.pipeline.stages import solve_by_cvxpy, solve_by_smo, solve_linear
 from convexsvm._machines.problems.kernel_problem import KernelProblem
@@ -60,12 +60,12 @@ def solve_quietly(problem: KernelProblem, method: str = "auto", **given: Any) ->
 
 @single_threaded_blas()
 def solve_machine(problem: KernelProblem, run: Run, warm_start: Any) -> KernelSolution:
-    judge = judge_for(problem, run.options.tol, run.options.n_threads, run.options.device)
+    certifier = certifier_for(problem, run.options.tol, run.options.n_threads, run.options.device)
     if run.method == "smo":
-        return solve_by_smo(judge, run, warm_start)
+        return solve_by_smo(certifier, run, warm_start)
     if run.method in ("interior_point", "auto"):
-        return solve_linear(judge, run, warm_start)
+        return solve_linear(certifier, run, warm_start)
     from convexsvm._machines.formulations import driver
 
-    driver.require_semidefinite(judge)
-    return solve_by_cvxpy(judge, run, partial(driver.solve_scaled, judge, run.method))
+    driver.require_semidefinite(certifier)
+    return solve_by_cvxpy(certifier, run, partial(driver.solve_scaled, certifier, run.method))

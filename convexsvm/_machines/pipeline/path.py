@@ -9,7 +9,7 @@ from convexsvm._base.arrays import EPS, Floats
 from convexsvm._base.limits import Limits, Stop
 from convexsvm._base.table import Table
 from convexsvm._kernels.formulas import RBF
-from convexsvm._machines.certificate.margin import MarginJudge
+from convexsvm._machines.certificate.margin import MarginCertifier
 from convexsvm._machines.certificate.overlap import proves_overlap
 from convexsvm._machines.pipeline.least_slack import identical_rows
 from convexsvm._machines.pipeline.margin_steps import MarginSteps
@@ -43,30 +43,30 @@ class Trace:
     stop: Stop
 
 
-def require_convex(judge: MarginJudge, what: str) -> None:
-    if judge.convexity.semidefinite is False:
+def require_convex(certifier: MarginCertifier, what: str) -> None:
+    if certifier.convexity.semidefinite is False:
         raise ValueError(
             f"{what} needs a positive semidefinite kernel matrix, and this one is not: its "
             "stationary points are not unique, and can jump. Use another kernel."
         )
-    if judge.convexity.semidefinite is None:
+    if certifier.convexity.semidefinite is None:
         raise ValueError(
             f"{what} needs a positive semidefinite kernel matrix, and this one is too large to "
             "check. If it is, say so with psd=True on Precomputed or Custom."
         )
 
 
-def trace(judge: MarginJudge, C_min: float, C_max: float, limits: Limits) -> Trace:
+def trace(certifier: MarginCertifier, C_min: float, C_max: float, limits: Limits) -> Trace:
     """Follow the path, and keep the pieces at whose start some row changes its place.
 
     Where α is not unique, pieces can differ in α alone. Optimality is convex while the places stay
     the same, so one straight line serves for them all.
     """
-    problem = judge.problem
+    problem = certifier.problem
     present = problem._present
     signs, weights = problem.signs[present], problem._weights[present]
-    unit = BoxDual.of_classifier(judge.operator[present], signs, weights)
-    homotopy = Homotopy(unit, judge.tol, limits)
+    unit = BoxDual.of_classifier(certifier.operator[present], signs, weights)
+    homotopy = Homotopy(unit, certifier.tol, limits)
     kept: list[Piece] = []
     for piece in homotopy.pieces(C_max):
         rate = piece.rate
@@ -108,13 +108,13 @@ def trace(judge: MarginJudge, C_min: float, C_max: float, limits: Limits) -> Tra
     )
 
 
-def sure_length(judge: MarginJudge, rate: Floats) -> float:
+def sure_length(certifier: MarginCertifier, rate: Floats) -> float:
     """How far C can rise on a last piece with this dα/dC before f may have moved by `tol`.
 
     The homotopy sees a slope only beside the largest kernel values, so it also finds no end where
     a small column or a near duplicate decides. Infinity needs a proof that the rates cancel in β.
     """
-    problem, signed = judge.problem, judge.problem.signs * rate
+    problem, signed = certifier.problem, certifier.problem.signs * rate
     if not rate.any():
         return math.inf
     if isinstance(problem.kernel, RBF):  # under which different points are independent
@@ -122,11 +122,13 @@ def sure_length(judge: MarginJudge, rate: Floats) -> float:
             np.abs(np.bincount(identical_rows(problem.X), signed)).max() <= _CANCELS * rate.max()
         )
     else:
-        endless = proves_overlap(problem, judge.operator, signed)
+        endless = proves_overlap(problem, certifier.operator, signed)
     if endless:
         return math.inf
-    lengths = np.sqrt(np.abs(judge.operator.diagonal())) + judge.lengths
-    return float(judge.tol / (_UNSEEN_SLOPE * (lengths @ rate) * lengths[problem._present].max()))
+    lengths = np.sqrt(np.abs(certifier.operator.diagonal())) + certifier.lengths
+    return float(
+        certifier.tol / (_UNSEEN_SLOPE * (lengths @ rate) * lengths[problem._present].max())
+    )
 
 
 def alpha_at(C: float, knots: Floats, alpha: Floats, final_rate: Floats, weights: Floats) -> Floats:
@@ -146,10 +148,10 @@ def alpha_at(C: float, knots: Floats, alpha: Floats, final_rate: Floats, weights
 
 def solution_from(problem: SoftMargin, alpha: Floats, run: Run) -> KernelSolution:
     """Certify α. If it falls short, as a β rebuilt from it can, the exact finish follows."""
-    judge = MarginJudge(problem, run.options.tol, run.options.n_threads)
-    steps = MarginSteps(judge, run)
+    certifier = MarginCertifier(problem, run.options.tol, run.options.n_threads)
+    steps = MarginSteps(certifier, run)
     run.begin("path")
-    outcome = Outcome(judge.assess(alpha), "converged")
+    outcome = Outcome(certifier.assess(alpha), "converged")
     run.end(outcome.assessment.certificate)
     if not outcome.assessment.certificate.satisfied:
         outcome = finish_stage(steps, outcome, rough=False)

@@ -8,9 +8,9 @@ import numpy as np
 from convexsvm._base.arrays import Floats
 from convexsvm._base.limits import Stop
 from convexsvm._conic.settings import solver_name, solver_settings
-from convexsvm._machines.certificate.judge import Judge
-from convexsvm._machines.certificate.margin import MarginJudge
-from convexsvm._machines.certificate.standard import StandardJudge
+from convexsvm._machines.certificate.certifier import Certifier
+from convexsvm._machines.certificate.margin import MarginCertifier
+from convexsvm._machines.certificate.standard import StandardCertifier
 from convexsvm._machines.pipeline.linear import trial_steps
 from convexsvm._machines.pipeline.margin_steps import MarginSteps
 from convexsvm._machines.pipeline.standard_steps import StandardSteps
@@ -27,20 +27,20 @@ ModelSolver: TypeAlias = Callable[["Settings"], tuple["Answer | None", "Report"]
 # Up to this many rows the exact finish is cheap, and always follows SMO.
 ALWAYS_FINISHED = 1000
 # Polishing leaves multipliers of this share of the largest, or less, where it means 0.
-_POLISH_DUST = 1e-13
+_POLISHED_ZERO = 1e-13
 # An answer with larger residuals is worth the further care that the separate stages take.
-_EXACT = 1e-10
+_EXACT_ENOUGH = 1e-10
 
 
-def _steps_for(judge: Judge, run: Run) -> Steps:
-    if isinstance(judge, StandardJudge):
-        return StandardSteps(judge, run)
-    assert isinstance(judge, MarginJudge)
-    return MarginSteps(judge, run)
+def _steps_for(certifier: Certifier, run: Run) -> Steps:
+    if isinstance(certifier, StandardCertifier):
+        return StandardSteps(certifier, run)
+    assert isinstance(certifier, MarginCertifier)
+    return MarginSteps(certifier, run)
 
 
-def solve_by_smo(judge: Judge, run: Run, warm_start: Any) -> KernelSolution:
-    problem, steps, finish = judge.problem, _steps_for(judge, run), run.options.finish
+def solve_by_smo(certifier: Certifier, run: Run, warm_start: Any) -> KernelSolution:
+    problem, steps, finish = certifier.problem, _steps_for(certifier, run), run.options.finish
     alpha = steps.warm_alpha(warm_start)
     small = len(problem._present) <= ALWAYS_FINISHED
     if (outcome := steps.without_solver(check_budget=small)) is not None:
@@ -50,7 +50,10 @@ def solve_by_smo(judge: Judge, run: Run, warm_start: Any) -> KernelSolution:
         run.begin("smo")
         if (outcome := steps.in_one_stage(alpha)) is not None:
             run.end(outcome.assessment.certificate)
-            if outcome.assessment.certificate.satisfied and outcome.assessment.error <= _EXACT:
+            if (
+                outcome.assessment.certificate.satisfied
+                and outcome.assessment.error <= _EXACT_ENOUGH
+            ):
                 return steps.solution(outcome)
             alpha = outcome.assessment.alpha
 
@@ -69,10 +72,10 @@ def solve_by_smo(judge: Judge, run: Run, warm_start: Any) -> KernelSolution:
     return _confirmed(steps, outcome)
 
 
-def solve_linear(judge: Judge, run: Run, warm_start: Any) -> KernelSolution:
+def solve_linear(certifier: Certifier, run: Run, warm_start: Any) -> KernelSolution:
     """By the interior-point method, or under `"auto"` by SMO if a short trial is enough."""
-    steps, tries_smo = _steps_for(judge, run), run.method == "auto"
-    small = len(judge.problem._present) <= ALWAYS_FINISHED
+    steps, tries_smo = _steps_for(certifier, run), run.method == "auto"
+    small = len(certifier.problem._present) <= ALWAYS_FINISHED
     alpha = steps.warm_alpha(warm_start) if tries_smo else None
     run.method = "smo" if tries_smo else "interior_point"
     if (outcome := steps.without_solver(check_budget=small)) is not None:
@@ -80,7 +83,7 @@ def solve_linear(judge: Judge, run: Run, warm_start: Any) -> KernelSolution:
 
     if alpha is not None:
         run.begin("smo")
-        with run.limits.at_most(trial_steps(judge)):
+        with run.limits.at_most(trial_steps(certifier)):
             outcome = steps.by_smo(alpha, finish_follows=True)
         run.end(outcome.assessment.certificate)
         if outcome.assessment.certificate.satisfied or run.limits.reached():
@@ -97,8 +100,8 @@ def solve_linear(judge: Judge, run: Run, warm_start: Any) -> KernelSolution:
     return _confirmed(steps, outcome)
 
 
-def solve_by_cvxpy(judge: Judge, run: Run, solve_model: ModelSolver) -> KernelSolution:
-    problem, steps, limits = judge.problem, _steps_for(judge, run), run.limits
+def solve_by_cvxpy(certifier: Certifier, run: Run, solve_model: ModelSolver) -> KernelSolution:
+    problem, steps, limits = certifier.problem, _steps_for(certifier, run), run.limits
     if (outcome := steps.without_solver(check_budget=True)) is not None:
         return steps.solution(outcome)
 
@@ -112,8 +115,8 @@ def solve_by_cvxpy(judge: Judge, run: Run, solve_model: ModelSolver) -> KernelSo
         stop = report.stop
         if answer is not None and all(np.isfinite(a).all() for a in answer if a is not None):
             alpha[problem._present], coef = answer
-            alpha = np.where(alpha > _POLISH_DUST * alpha.max(), np.clip(alpha, 0.0, upper), 0.0)
-    outcome = Outcome(steps.to_return(judge.assess(alpha, coef=coef)), stop)
+            alpha = np.where(alpha > _POLISHED_ZERO * alpha.max(), np.clip(alpha, 0.0, upper), 0.0)
+    outcome = Outcome(steps.to_return(certifier.assess(alpha, coef=coef)), stop)
     run.end(outcome.assessment.certificate)
     if run.options.finish:
         outcome = finish_stage(steps, outcome, rough=True)

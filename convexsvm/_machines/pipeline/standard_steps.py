@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from convexsvm._base.arrays import Floats
-from convexsvm._machines.certificate.judge import Assessment
+from convexsvm._machines.certificate.certifier import Assessment
 from convexsvm._machines.certificate.kkt import ROUNDINGS
-from convexsvm._machines.certificate.standard import StandardJudge
+from convexsvm._machines.certificate.standard import StandardCertifier
 from convexsvm._machines.pipeline.feasibility import check_nu
 from convexsvm._machines.pipeline.steps import Outcome, Steps
 from convexsvm._machines.problems.kernel_problem import as_alpha
@@ -31,11 +31,11 @@ _ON_BOUND = 1e-12
 class StandardSteps(Steps):
     problem: StandardProblem
 
-    def __init__(self, judge: StandardJudge, run: Run) -> None:
-        super().__init__(judge, run)
+    def __init__(self, certifier: StandardCertifier, run: Run) -> None:
+        super().__init__(certifier, run)
         self._form = form = self.problem._form
         unit = self.problem._known_scale
-        self._dual = BoxDual.of_form(judge.operator, form, judge.least_spread, unit)
+        self._dual = BoxDual.of_form(certifier.operator, form, certifier.least_spread, unit)
 
     def warm_alpha(self, warm_start: Any) -> Floats:
         if warm_start is None:
@@ -85,15 +85,15 @@ class StandardSteps(Steps):
         problem, form, dual, limits = self.problem, self._form, self._dual, self.run.limits
         clearance, coef = ROUNDINGS * exact.margin_error, exact.expansion.coef
         if problem._has_zero_optimum:  # beside which any rounding error in β is a gap of 1
-            yield self.judge.assess(np.zeros(form.shape))
+            yield self.certifier.assess(np.zeros(form.shape))
         # Rows on the edge should be clear of it, rather than past it by a rounding error. What
         # moves the edge is ρ, or else an intercept that has a price, or else the targets.
         if form.split:
             assert exact.rho is not None
             rho = exact.rho - problem._rho_sign * clearance
-            yield self.judge.assess(exact.alpha, exact.intercept, coef, rho=rho)
+            yield self.certifier.assess(exact.alpha, exact.intercept, coef, rho=rho)
         elif any(form.totals):
-            yield self.judge.assess(exact.alpha, exact.intercept + clearance, coef)
+            yield self.certifier.assess(exact.alpha, exact.intercept + clearance, coef)
         elif problem._fixed_epsilon > clearance:
             narrower = replace(dual, target=dual.target + form.signs * clearance)
             yield self._assess(finish(narrower, iterate, limits))
@@ -109,7 +109,7 @@ class StandardSteps(Steps):
             assert answer.rho is not None
             exact = outcome.stop in ("converged", "precision_limit") and self.run.options.finish
             vanished = exact and abs(answer.rho) <= self._zero_within(answer)
-            check_nu(self.judge, self.run.limits, vanished=vanished)
+            check_nu(self.certifier, self.run.limits, vanished=vanished)
 
     def _fields(self, answer: Assessment) -> tuple[Floats, dict[str, Any]]:
         mu = np.maximum(self.upper_bounds() - answer.alpha, 0.0)
@@ -119,7 +119,7 @@ class StandardSteps(Steps):
         return self._form.signs * self._form.by_variable(assessment.alpha)
 
     def _exact_values(self, c: Floats) -> Floats:
-        return self.judge.values(self._form.dual_coef(np.abs(c)))[self._form.rows]
+        return self.certifier.values(self._form.dual_coef(np.abs(c)))[self._form.rows]
 
     def _values(self, assessment: Assessment) -> Floats:
         return assessment.expansion.values[self._form.rows]
@@ -129,7 +129,7 @@ class StandardSteps(Steps):
         # With a second equality, what both sides of a row hold in common counts towards it.
         if one_sided or (alpha.ndim == 2 and not self._form.split):
             alpha = _one_sided(alpha)
-        assessment = self.judge.assess(alpha, coef=iterate.coef)
+        assessment = self.certifier.assess(alpha, coef=iterate.coef)
         self.run.limits.show_gap(assessment.certificate.gap)
         return assessment
 

@@ -11,7 +11,7 @@ from convexsvm._base.limits import Stop
 from convexsvm._kernels.cpu.inner_product import LinearOperator
 from convexsvm._kernels.dask.shards import fetched
 from convexsvm._kernels.formulas import Precomputed
-from convexsvm._machines.certificate.judge import AT_PRECISION, Assessment, Judge
+from convexsvm._machines.certificate.certifier import AT_PRECISION, Assessment, Certifier
 from convexsvm._machines.problems.solutions import KernelSolution
 from convexsvm._machines.solvers.box_dual import BoxDual, Iterate
 from convexsvm._machines.solvers.finish.windows import can_finish, finish
@@ -37,8 +37,8 @@ class Outcome:
 class Steps(ABC):
     """The solvers and the exact finish on one problem, each ending in an assessed answer."""
 
-    def __init__(self, judge: Judge, run: Run) -> None:
-        self.judge, self.problem, self.run = judge, judge.problem, run
+    def __init__(self, certifier: Certifier, run: Run) -> None:
+        self.certifier, self.problem, self.run = certifier, certifier.problem, run
         self._tol = run.options.tol
 
     @abstractmethod
@@ -118,7 +118,7 @@ class Steps(ABC):
         return assessment.expansion.values
 
     def _exact_values(self, c: Floats) -> Floats:
-        return self.judge.values(c)
+        return self.certifier.values(c)
 
     def _smo_until_certified(
         self, dual: BoxDual, iterate: Iterate, finish_follows: bool
@@ -146,7 +146,7 @@ class Steps(ABC):
             dual,
             start,
             exact_values=self._exact_values,
-            radius=self.judge.radius,
+            radius=self.certifier.radius,
             tol=tol,
             patience=patience,
             cache_size=options.cache_size,
@@ -156,7 +156,7 @@ class Steps(ABC):
 
     def _shared_fields(self, outcome: Outcome, dual_coef: Floats) -> dict[str, Any]:
         """The fields of a solution that every kind of problem fills alike."""
-        problem, operator, answer = self.problem, self.judge.operator, outcome.assessment
+        problem, operator, answer = self.problem, self.certifier.operator, outcome.assessment
         centre, vectors = np.zeros(problem.X.shape[1]), None
         if isinstance(operator, LinearOperator):
             centre = operator.centre

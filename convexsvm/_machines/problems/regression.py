@@ -19,7 +19,7 @@ from convexsvm._machines.problems.standard import StandardForm, StandardProblem
 # The scale of y is this quantile of its distances from the median, so a tenth of y may be wild.
 _SPREAD_QUANTILE = 0.9
 # Responses, or sums of multipliers, that differ by less than this share differ by rounding.
-_SAME_VALUE, _SAME_SUM = 16 * EPS, 1e-12
+_SAME_RESPONSE, _SAME_TOTAL = 16 * EPS, 1e-12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,7 +40,7 @@ class RegressionProblem(StandardProblem):
     def _spread(self) -> float:
         """How far y is from its median: a high quantile, which no few outliers inflate."""
         distances = np.abs(self.y[self._present] - self._median)
-        distances = np.sort(distances[distances > _SAME_VALUE * abs(self._median)])
+        distances = np.sort(distances[distances > _SAME_RESPONSE * abs(self._median)])
         if not distances.size:
             return abs(self._median) or 1.0
         return float(distances[int(_SPREAD_QUANTILE * (distances.size - 1))])
@@ -181,4 +181,4 @@ class NuRegression(RegressionProblem):
         return self._tube(self.C, self.C)
 
     def _implies_rho_0(self, alpha: Floats) -> bool:
-        return bool(np.maximum(alpha, 0.0).sum() < 2 * self._form.totals[1] * (1 - _SAME_SUM))
+        return bool(np.maximum(alpha, 0.0).sum() < 2 * self._form.totals[1] * (1 - _SAME_TOTAL))

@@ -9,16 +9,16 @@ from convexsvm._base.limits import Stop
 from convexsvm._kernels.exact import exact_sum
 from convexsvm._kernels.operator import KernelOperator
 from convexsvm._machines.problems.standard import StandardForm, parts_of
-from convexsvm._machines.solvers.survey import survey
+from convexsvm._machines.solvers.gradient_scan import scan_gradient
 
 
 @dataclass(frozen=True)
 class BoxDual:
     """max tᵀc − ½cᵀKc with lower ≤ c ≤ upper, and Σc fixed in each of one or two parts.
 
-    For a classifier c = αy and the target t is y. The gradient t − Kc gives each row's *level*: the
+    For a classifier c = αy and the target t is y. A row's entry in the gradient t − Kc is the
     intercept that would put the row on its margin. At the optimum, no row whose c can rise has a
-    higher level than a row of its part whose c can fall.
+    higher gradient than a row of its part whose c can fall.
     """
 
     operator: KernelOperator
@@ -86,38 +86,38 @@ class BoxDual:
     def free(self, c: Floats) -> Mask:
         return (self.lower < c) & (c < self.upper)
 
-    def levels(self, c: Floats, values: Floats) -> "Levels":
+    def gradient(self, c: Floats, values: Floats) -> "Gradient":
         """The gradient at c, given `values` = Kc, less in each part the highest that can rise."""
         arrays = self.target, values, c, self.lower, self.upper
-        levels = [np.empty((3, part.stop - part.start)) for part in self.parts]
-        surveys = [
-            survey(*(array[part] for array in arrays), own)
-            for part, own in zip(self.parts, levels, strict=True)
+        gradient = [np.empty((3, part.stop - part.start)) for part in self.parts]
+        scans = [
+            scan_gradient(*(array[part] for array in arrays), own)
+            for part, own in zip(self.parts, gradient, strict=True)
         ]
-        whole, rising, falling = levels[0] if len(levels) == 1 else np.hstack(levels)
-        return Levels(
+        whole, rising, falling = gradient[0] if len(gradient) == 1 else np.hstack(gradient)
+        return Gradient(
             all=whole,
             rising=rising,
             falling=falling,
-            violation=max(part.violation for part in surveys),
-            intercepts=tuple(part.intercept for part in surveys),
-            gap=sum(part.gap for part in surveys),
-            free_rows=sum(part.free_rows for part in surveys),
-            extremes=(min(part.least for part in surveys), max(part.greatest for part in surveys)),
+            violation=max(part.violation for part in scans),
+            intercepts=tuple(part.intercept for part in scans),
+            gap=sum(part.gap for part in scans),
+            free_rows=sum(part.free_rows for part in scans),
+            extremes=(min(part.least for part in scans), max(part.greatest for part in scans)),
         )
 
     def objective(self, c: Floats, values: Floats) -> float:
         return float(c @ (self.target - values / 2))
 
-    def intercept(self, levels: "Levels") -> Floats | float:
-        """A quick estimate of the level that the free rows will share, by row if parts differ."""
-        if len(levels.intercepts) == 1:
-            return levels.intercepts[0]
-        return np.repeat(levels.intercepts, [self.split, len(self) - self.split])
+    def intercept(self, gradient: "Gradient") -> Floats | float:
+        """An estimate of the gradient that the free rows will share, by row if parts differ."""
+        if len(gradient.intercepts) == 1:
+            return gradient.intercepts[0]
+        return np.repeat(gradient.intercepts, [self.split, len(self) - self.split])
 
-    def relative_gap(self, levels: "Levels", objective: float) -> float:
+    def relative_gap(self, gradient: "Gradient", objective: float) -> float:
         """A quick estimate of the certificate's gap, which errs on the high side."""
-        gap = levels.gap if levels.violation else 0.0
+        gap = gradient.gap if gradient.violation else 0.0
         return gap / (gap + abs(objective)) if gap > 0 else 0.0
 
     def balanced(self, c: Floats, reluctance: Floats | None = None) -> Floats:
@@ -143,7 +143,7 @@ class BoxDual:
 
 
 @dataclass(frozen=True)
-class Levels:
+class Gradient:
     """The gradient up to a constant, whole and masked to the rows that can rise or fall."""
 
     all: Floats

@@ -11,7 +11,7 @@ from exact import fractions, gram_times
 import convexsvm as cs
 from convexsvm._base.arrays import EPS
 from convexsvm._machines.certificate.expansion import RunningProduct, _squared_norm
-from convexsvm._machines.certificate.verify import judge_for
+from convexsvm._machines.certificate.verify import certifier_for
 
 X = np.array([[-2.0, 1], [-1, -1], [0, 2], [1, 0], [2, 1], [1, -2]])
 Y, W = np.array([-1, -1, -1, 1, 1, 1]), np.array([1, 2, 0.5, 3, 1, 0.25])
@@ -114,7 +114,7 @@ def test_margins_one_rounding_short_cost_nothing_at_a_huge_C():
 
 
 def test_a_slack_near_tol_is_kept_though_rounding_could_explain_it():
-    assessment = judge_for(CONFLICT, 4e-9, 1).assess(CONFLICT_ALPHA, -1 + 3e-9)
+    assessment = certifier_for(CONFLICT, 4e-9, 1).assess(CONFLICT_ALPHA, -1 + 3e-9)
     assert assessment.slack[0] == pytest.approx(3e-9, rel=1e-6)
 
 

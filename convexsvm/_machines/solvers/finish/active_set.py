@@ -1,6 +1,6 @@
 """An exact active-set method for the box-constrained dual.
 
-Newton steps bring the rows of a basis to one level, and a row that meets its bound on the way
+Newton steps give the rows of a basis one gradient, and a row that meets its bound on the way
 leaves. Then the worst violator enters. If it depends on the basis, the objective is linear along a
 ray, which is followed to a bound. Rows outside the basis stay where they are, on a bound or not.
 """
@@ -22,10 +22,10 @@ _DEGENERATE_STEPS = 30
 _MOST_REFRESHES = 4
 # Steps under this share of c leave no rounding errors that another check would find.
 _SMALL_STEP = 1e-6
-# A level is trusted to this many rounding estimates.
-_ROUNDINGS = 2
+# A gradient is trusted to this many rounding estimates.
+_GRADIENT_ROUNDINGS = 2
 # A multiplier within this many roundings of a bound is a rounding error itself.
-_DUST = 64
+_BOUND_ROUNDINGS = 64
 
 
 class ActiveSet:
@@ -43,20 +43,20 @@ class ActiveSet:
         limits = self._limits
         self._refresh()
         self._build(np.flatnonzero(self._dual.free(self.c)))
-        level, refreshes, refreshed_at = False, 0, None
+        is_stationary, refreshes, refreshed_at = False, 0, None
         for _ in range(_STEPS_PER_ROW * len(self.c) + _SPARE_STEPS):
             if stop := limits.reached():
                 return stop
-            if not level:
-                level = self._newton_step()
+            if not is_stationary:
+                is_stationary = self._newton_step()
             elif (row := self._violator()) is not None:
-                level = self._enter(row)
+                is_stationary = self._enter(row)
             elif self._stayed_at(refreshed_at) or refreshes == _MOST_REFRESHES:
-                self._drop_dust()
+                self._snap_to_bounds()
                 return "converged"
             else:
                 self._refresh()
-                level, refreshes, refreshed_at = False, refreshes + 1, self.c.copy()
+                is_stationary, refreshes, refreshed_at = False, refreshes + 1, self.c.copy()
         return "stalled"
 
     def _refresh(self) -> None:
@@ -73,9 +73,9 @@ class ActiveSet:
         """A part with no candidate is anchored at the end of its range of sound intercepts."""
         for part in self._dual.parts:
             if not ((part.start <= candidates) & (candidates < part.stop)).any():
-                levels = self._dual.levels(self.c, self.basis.values)
-                keys = levels.rising[part]
-                keys = keys if keys.max() > -np.inf else -levels.falling[part]
+                gradient = self._dual.gradient(self.c, self.basis.values)
+                keys = gradient.rising[part]
+                keys = keys if keys.max() > -np.inf else -gradient.falling[part]
                 candidates = np.append(candidates, part.start + keys.argmax())
         self.basis.build(candidates)
 
@@ -88,8 +88,8 @@ class ActiveSet:
     def _stayed_at(self, c: Floats | None) -> bool:
         return c is not None and bool((np.abs(self.c - c) <= _SMALL_STEP * np.abs(c)).all())
 
-    def _levels(self) -> Floats:
-        """Each row's level less its anchor's, in an order that keeps the digits of a tiny Kc."""
+    def _gradient(self) -> Floats:
+        """Each row's gradient less its anchor's, in an order that keeps a tiny Kc's digits."""
         target, values = self._dual.target, self.basis.values
         anchor = self.basis.anchor_of(slice(None))
         return (target - target[anchor]) - (values - values[anchor])
@@ -100,7 +100,7 @@ class ActiveSet:
         if len(basis.rows) == basis.n_anchors:
             return True
         rows = basis.rows
-        direction, coef_direction = basis.newton(self._levels()[rows])
+        direction, coef_direction = basis.newton(self._gradient()[rows])
         length, blocker = self._ratio_test(rows, direction)
         self._step(rows, direction, min(length, 1.0), blocker if length < 1 else None)
         basis.move(rows, min(length, 1.0) * direction, min(length, 1.0) * coef_direction)
@@ -111,27 +111,27 @@ class ActiveSet:
         return False
 
     def _violator(self) -> int | None:
-        dual, basis, levels = self._dual, self.basis, self._levels()
+        dual, basis, gradient = self._dual, self.basis, self._gradient()
         anchor = basis.anchor_of(slice(None))
         noise = basis.noise + basis.noise[anchor] + EPS * np.abs(dual.target - dual.target[anchor])
-        room = np.where(levels > 0, self.c < dual.upper, self.c > dual.lower) & ~self._barred
+        room = np.where(gradient > 0, self.c < dual.upper, self.c > dual.lower) & ~self._barred
         room[basis.rows] = False
-        excess = np.where(room, np.abs(levels) - _ROUNDINGS * noise, 0.0)
+        excess = np.where(room, np.abs(gradient) - _GRADIENT_ROUNDINGS * noise, 0.0)
         row = int((excess > 0 if self._zero_steps > _DEGENERATE_STEPS else excess).argmax())
         return row if excess[row] > 0 else None
 
     def _enter(self, row: int) -> bool:
-        """Let a violator in, and say whether the basis is still at one level."""
+        """Let a violator in, and say whether the rows of the basis still have one gradient."""
         basis = self.basis
         rows, ray = np.append(basis.rows, row), basis.admit(row)
         if ray is None:
             return False
-        levels = self._levels()[rows]
-        slope = float(ray @ levels)
+        gradient = self._gradient()[rows]
+        slope = float(ray @ gradient)
         noise = basis.noise[rows] + EPS * np.abs(self._dual.target[rows])
-        # A level that only repeats the rounding errors of the basis is no violation.
+        # A gradient that only repeats the rounding errors of the basis is no violation.
         rounding = float(np.linalg.norm(ray * noise))
-        if slope * levels[-1] <= 0 or abs(slope) <= min(rounding, abs(levels[-1]) / 2):
+        if slope * gradient[-1] <= 0 or abs(slope) <= min(rounding, abs(gradient[-1]) / 2):
             self._barred[row] = True
             return True
         ray *= np.sign(slope)
@@ -170,7 +170,7 @@ class ActiveSet:
         moved = np.clip(self.c[rows] + length * direction, lower, upper)
         if blocker is not None:
             moved[blocker] = upper[blocker] if direction[blocker] > 0 else lower[blocker]
-        if np.abs(moved - self.c[rows]).max() > _DUST * EPS * np.abs(moved).max():
+        if np.abs(moved - self.c[rows]).max() > _BOUND_ROUNDINGS * EPS * np.abs(moved).max():
             self._barred[:] = False
             self._zero_steps = 0
         else:
@@ -178,17 +178,19 @@ class ActiveSet:
         self.c[rows] = moved
         self._limits.spend(1)
 
-    def _drop_dust(self) -> None:
+    def _snap_to_bounds(self) -> None:
         """Put multipliers that are off a bound only by rounding onto it."""
         dual, c, basis = self._dual, self.c, self.basis
         nearest = np.where(c - dual.lower < dual.upper - c, dual.lower, dual.upper)
         sizes = np.abs(c[basis.rows]).max(initial=0.0)
-        dust = np.flatnonzero((c != nearest) & (np.abs(c - nearest) <= _DUST * EPS * sizes))
-        if not dust.size:
+        near_bound = np.flatnonzero(
+            (c != nearest) & (np.abs(c - nearest) <= _BOUND_ROUNDINGS * EPS * sizes)
+        )
+        if not near_bound.size:
             return
         support = np.flatnonzero(c)
-        negligible = _DUST * EPS * basis.length_of(support, c[support])
-        for row in dust:
+        negligible = _BOUND_ROUNDINGS * EPS * basis.length_of(support, c[support])
+        for row in near_bound:
             # On a long feature vector, even a tiny multiplier carries weight.
             if basis.length_of(np.array([row]), np.array([c[row] - nearest[row]])) <= negligible:
                 c[row] = nearest[row]

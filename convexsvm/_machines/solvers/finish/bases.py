@@ -17,7 +17,7 @@ from convexsvm._kernels.cpu.tiles import add_rows
 from convexsvm._machines.solvers.triangular import delete_column, solve_transposed, solve_upper
 
 # A row's distance from the span of the others is zero if it is within this many rounding estimates.
-_ROUNDINGS = 16
+_SPAN_ROUNDINGS = 16
 # A fresh factor takes only rows this far above rounding. `admit` judges the rest one by one.
 _CLEARLY_INDEPENDENT = 1e4 * EPS
 
@@ -69,9 +69,9 @@ class Basis(ABC):
         delete_column(self._R, self._Qt, position - self.n_anchors, self._size)
         self.rows = np.delete(self.rows, position)
 
-    def newton(self, levels: Floats) -> tuple[Floats, Floats]:
-        """The changes of c and of β that bring the members' levels, above their anchors', to 0."""
-        whitened = solve_transposed(self._R, levels[self.n_anchors :])
+    def newton(self, gradient: Floats) -> tuple[Floats, Floats]:
+        """The changes of c and of β that bring the members' gradients to their anchors'."""
+        whitened = solve_transposed(self._R, gradient[self.n_anchors :])
         return self._with_anchors(solve_upper(self._R, whitened)), whitened @ self._Qt[: self._size]
 
     def _with_anchors(self, members: Floats) -> Floats:
@@ -129,7 +129,7 @@ class GramBasis(Basis):
 
     def rounding_of(self, rows: Indices, weights: Floats) -> float:
         lengths = np.maximum(self._lengths[rows], self._lengths[self.anchor_of(rows)])
-        return (_ROUNDINGS * EPS) ** 0.5 * float(np.linalg.norm(lengths * weights))
+        return (_SPAN_ROUNDINGS * EPS) ** 0.5 * float(np.linalg.norm(lengths * weights))
 
     def length_of(self, rows: Indices, weights: Floats) -> float:
         return max(float(weights @ self._gram[np.ix_(rows, rows)] @ weights), 0.0) ** 0.5
@@ -190,7 +190,7 @@ class FeatureBasis(Basis):
 
     def rounding_of(self, rows: Indices, weights: Floats) -> float:
         lengths = np.maximum(self._centrality[rows], self._centrality[self.anchor_of(rows)])
-        return _ROUNDINGS * EPS * float(lengths @ np.abs(weights))
+        return _SPAN_ROUNDINGS * EPS * float(lengths @ np.abs(weights))
 
     def length_of(self, rows: Indices, weights: Floats) -> float:
         return float(np.linalg.norm(weights @ self._features[rows]))

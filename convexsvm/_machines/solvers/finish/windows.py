@@ -6,7 +6,7 @@ from convexsvm._base.arrays import EPS, Floats, Indices, dense, smallest
 from convexsvm._base.limits import Limits
 from convexsvm._kernels.cpu.inner_product import LinearOperator
 from convexsvm._kernels.exact import exact_sum
-from convexsvm._machines.solvers.box_dual import BoxDual, Iterate, Levels, Unbounded
+from convexsvm._machines.solvers.box_dual import BoxDual, Gradient, Iterate, Unbounded
 from convexsvm._machines.solvers.finish.active_set import ActiveSet
 from convexsvm._machines.solvers.finish.bases import Basis, FeatureBasis, GramBasis
 from convexsvm._machines.solvers.interior.normal_equations import MOST_FEATURES
@@ -24,7 +24,7 @@ _FEW_ENTRIES = 2**21
 # Each window settles some hundreds of rows. One for every ten rows means that rounding goes on.
 _ROWS_PER_WINDOW = 10
 # A change of this many roundings, in c or in the objective, is no progress.
-_ROUNDINGS = 16
+_PROGRESS_ROUNDINGS = 16
 
 
 def can_finish(dual: BoxDual, free_rows: int) -> bool:
@@ -32,22 +32,22 @@ def can_finish(dual: BoxDual, free_rows: int) -> bool:
     return free_rows <= MAX_FREE_ROWS or _uses_features(dual)
 
 
-def snap(dual: BoxDual, c: Floats, levels: Floats) -> Floats:
-    """A feasible c from a rough one, given each row's level less the intercept, in units of f.
+def snap(dual: BoxDual, c: Floats, gradient: Floats) -> Floats:
+    """A feasible c from a rough one, given each row's gradient less the intercept, in units of f.
 
     A multiplier goes to a bound if it is nearer to it, as a share of the largest multiplier, than
     its row is to the margin. Rows near the margin then restore Σc.
     """
-    pushed = c + np.abs(c).max() * levels
+    pushed = c + np.abs(c).max() * gradient
     c = np.where(pushed <= dual.lower, dual.lower, np.where(pushed >= dual.upper, dual.upper, c))
-    return dual.balanced(c, np.abs(levels) + ~dual.free(c))
+    return dual.balanced(c, np.abs(gradient) + ~dual.free(c))
 
 
 def finish(dual: BoxDual, start: Iterate, limits: Limits, *, at_any_size: bool = False) -> Iterate:
     """The exact optimum, from any feasible start. Raises `Unbounded` if there is none."""
     c, values, coef = start.c.copy(), start.values, None
     extra = _WINDOW_EXTRA
-    if values is not None and dual.levels(c, values).violation < _CLOSE * np.ptp(values):
+    if values is not None and dual.gradient(c, values).violation < _CLOSE * np.ptp(values):
         extra = _FIRST_EXTRA
     for _ in range(2 + len(c) // _ROWS_PER_WINDOW):
         free_rows = int(dual.free(c).sum())
@@ -58,9 +58,9 @@ def finish(dual: BoxDual, start: Iterate, limits: Limits, *, at_any_size: bool =
             return _search(dual, c, rows, None, limits)
 
         values = dual.operator.expand(c) if values is None else values
-        levels = dual.levels(c, values)
-        limits.show_gap(dual.relative_gap(levels, dual.objective(c, values)))
-        rows = _window(dual, c, levels, extra)
+        gradient = dual.gradient(c, values)
+        limits.show_gap(dual.relative_gap(gradient, dual.objective(c, values)))
+        rows = _window(dual, c, gradient, extra)
         found = _search(dual, c, rows, values, limits)
         change, before = (found.c - c)[rows], values[rows]
         c, coef = found.c, found.coef
@@ -71,10 +71,10 @@ def finish(dual: BoxDual, start: Iterate, limits: Limits, *, at_any_size: bool =
             extra = _WINDOW_EXTRA
             continue
         # The window held the worst violators, so if it gains nothing, no other would.
-        above = (levels.all - dual.intercept(levels))[rows]
+        above = (gradient.all - dual.intercept(gradient))[rows]
         gain = change @ (above - (values[rows] - before) / 2)
-        gained = gain > _ROUNDINGS * EPS * np.abs(change).sum() * np.abs(values).max()
-        moved = np.abs(change).max() > _ROUNDINGS * EPS * np.abs(c).max()
+        gained = gain > _PROGRESS_ROUNDINGS * EPS * np.abs(change).sum() * np.abs(values).max()
+        moved = np.abs(change).max() > _PROGRESS_ROUNDINGS * EPS * np.abs(c).max()
         if found.stop != "converged" or not (gained and moved):
             return found
     return Iterate(c, "stalled", coef=coef)
@@ -109,22 +109,22 @@ def _uses_features(dual: BoxDual) -> bool:
 
 
 def _others_are_sound(dual: BoxDual, c: Floats, values: Floats, rows: Indices) -> bool:
-    """Whether every row outside the window lies clear of the levels of those that matter in it."""
-    levels = dual.levels(c, values)
+    """Whether every row outside the window has a gradient clear of those that matter in it."""
+    gradient = dual.gradient(c, values)
     for part in dual.parts:
-        highest, lowest = levels.rising[part].max(), levels.falling[part].min()
-        involved = (levels.rising[part] >= lowest) | (levels.falling[part] <= highest)
+        highest, lowest = gradient.rising[part].max(), gradient.falling[part].min()
+        involved = (gradient.rising[part] >= lowest) | (gradient.falling[part] <= highest)
         if not np.isin(part.start + np.flatnonzero(involved), rows, assume_unique=True).all():
             return False
     return True
 
 
-def _window(dual: BoxDual, c: Floats, levels: Levels, extra: int) -> Indices:
+def _window(dual: BoxDual, c: Floats, gradient: Gradient, extra: int) -> Indices:
     rows, operator = np.flatnonzero(dual.free(c)), dual.operator
     width = len(operator.centre) if isinstance(operator, LinearOperator) else 0
     if len(rows) > MAX_FREE_ROWS + width and _uses_features(dual):
         rows = rows[:0]
-    for keys in (-levels.rising, levels.falling.copy()):
+    for keys in (-gradient.rising, gradient.falling.copy()):
         keys[rows] = np.inf
         count = extra // (2 * len(dual.parts))
         rows = np.concatenate([rows, *(p.start + smallest(keys[p], count) for p in dual.parts)])

@@ -43,13 +43,13 @@ class _Newton:
     """The Newton equations at one point."""
 
     design: Design
-    weights: Floats  # how far each c moves for a unit of level
+    weights: Floats  # how far each c moves for a unit of its gradient
     solve: Callable[[Floats], Floats]
 
-    def step(self, levels: Floats, c: Floats, sums: Floats) -> tuple[Floats, Floats]:
+    def step(self, gradient: Floats, c: Floats, sums: Floats) -> tuple[Floats, Floats]:
         """The changes of (β, b) and of c, where Aᵀc should be `sums`, which is (β, totals)."""
-        change = self.solve(self.design.sums(self.weights * levels + c) - sums)
-        return change, self.weights * (levels - self.design.times(change))
+        change = self.solve(self.design.sums(self.weights * gradient + c) - sums)
+        return change, self.weights * (gradient - self.design.times(change))
 
 
 class _CentralPath:
@@ -93,8 +93,8 @@ class _CentralPath:
             if (solve := self.design.solver(weights, limits)) is None:
                 break
             newton = _Newton(self.design, weights, solve)
-            levels = self._levels(self.unknowns)
-            change, move = newton.step(levels, c, self._sums(self.unknowns))
+            gradient = self._gradient(self.unknowns)
+            change, move = newton.step(gradient, c, self._sums(self.unknowns))
             growth = self._growth(move)
             objective = abs(float(c @ self.dual.target - self.coef @ self.coef / 2))
             limits.show_gap(gap / (gap + objective))
@@ -103,17 +103,17 @@ class _CentralPath:
                 return self._on_face(newton, c + move, self.unknowns + change, growth)
             aims = self._aims(growth, gap)
             del move, growth  # at a million rows, each is 8 or 16 MB
-            if not self._advance(newton, levels, c, aims):
+            if not self._advance(newton, gradient, c, aims):
                 break
         stop = limits.reached()
         return Iterate(self.c, stop, coef=self.coef) if stop else self._rounded()
 
-    def _levels(self, unknowns: Floats) -> Floats:
+    def _gradient(self, unknowns: Floats) -> Floats:
         """The intercept goes first, which keeps the digits of a tiny Xβ."""
-        width, levels = self.design.width, self.dual.target.copy()
+        width, gradient = self.design.width, self.dual.target.copy()
         for part, intercept in zip(self.dual.parts, unknowns[width:], strict=True):
-            levels[part] -= intercept
-        return levels - self.design.values(unknowns[:width])
+            gradient[part] -= intercept
+        return gradient - self.design.values(unknowns[:width])
 
     def _sums(self, unknowns: Floats) -> Floats:
         return np.append(unknowns[: self.design.width], self.dual.totals)
@@ -144,10 +144,10 @@ class _CentralPath:
         crossed += np.divide(mean, products, out=products)
         return crossed
 
-    def _advance(self, newton: _Newton, levels: Floats, c: Floats, aims: Floats) -> bool:
-        """Take one step, unless rounding has ruined it. Overwrites `levels` and `aims`."""
-        levels += self.prices[0] * aims[0] - self.prices[1] * aims[1]
-        change, move = newton.step(levels, c, self._sums(self.unknowns))
+    def _advance(self, newton: _Newton, gradient: Floats, c: Floats, aims: Floats) -> bool:
+        """Take one step, unless rounding has ruined it. Overwrites `gradient` and `aims`."""
+        gradient += self.prices[0] * aims[0] - self.prices[1] * aims[1]
+        change, move = newton.step(gradient, c, self._sums(self.unknowns))
         growth = self._growth(move)
         aims -= growth
         aims -= 1.0  # now the growth of the prices
@@ -165,7 +165,7 @@ class _CentralPath:
         if gap > _ENDS[0][0] * objective:
             return False
         if gap <= EPS * float(np.abs(c) @ np.abs(self.design.values(self.coef))):
-            return True  # the levels are no more precise
+            return True  # the gradient is no more precise
         closed = -growth.min(axis=0)
         undecided = np.count_nonzero((closed > _DECIDED) & (np.abs(closed - 1) > _DECIDED))
         return gap <= _SHARE_OF_NORM * float(self.coef @ self.coef) and any(
@@ -177,7 +177,7 @@ class _CentralPath:
         falls, rises = growth < -0.5
         c = np.where(falls, self.dual.lower, np.where(rises, self.dual.upper, c))
         free = ~(falls | rises)
-        change, move = newton.step(free * self._levels(unknowns), c, self._sums(unknowns))
+        change, move = newton.step(free * self._gradient(unknowns), c, self._sums(unknowns))
         return Iterate(c + free * move, coef=(unknowns + change)[: self.design.width])
 
     def _rounded(self) -> Iterate:

@@ -96,7 +96,7 @@ class PathBasis(ABC):
 
     @abstractmethod
     def aim(self) -> None:
-        """Find the `rate` that keeps Σc = 0 and the rows of the basis at one level."""
+        """Find the `rate` that keeps Σc = 0 and the gradient equal on the rows of the basis."""
 
     @abstractmethod
     def advance(self, step: float) -> None:

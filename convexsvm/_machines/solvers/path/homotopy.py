@@ -76,8 +76,11 @@ class Homotopy:
                 return
             basis.aim()
             anchor = basis.rows[0]
-            levels, slopes = self._levels(basis.values, anchor), basis.trend[anchor] - basis.trend
-            steps = self._steps_to_events(levels, slopes)
+            gradient, slopes = (
+                self._gradient(basis.values, anchor),
+                basis.trend[anchor] - basis.trend,
+            )
+            steps = self._steps_to_events(gradient, slopes)
             tie = _TIE * min(self.C, np.abs(self.c).max() / (np.abs(basis.rate).max() or EPS))
             if tied_steps > _UNWATCHED_STEPS:
                 state = np.sort(basis.rows).tobytes() + basis.held.tobytes()
@@ -97,10 +100,10 @@ class Homotopy:
             if step < math.inf and (safe := self._within_precision(step)) < step:
                 step, last, self.stop = safe, True, "precision_limit"
             if step > tie or step == math.inf:
-                if stop := self._strayed(levels):
+                if stop := self._strayed(gradient):
                     self.stop = stop
                     return
-                yield self._piece(levels, slopes, step)
+                yield self._piece(gradient, slopes, step)
                 tied_steps, seen = 0, set()
             self._advance(step, C_max, must_rise=step > tie)
             if last:
@@ -120,8 +123,8 @@ class Homotopy:
         end = 2 / spread if spread > _DRIFT * size else math.inf
         middle = end / 2 if end < math.inf else 1 / (size or 1.0)
         anchor = int(np.where(shares < self._unit.upper, signs - middle * trend, -np.inf).argmax())
-        levels = self._levels(middle * trend, anchor)
-        sides = self._sides(middle, middle * shares, levels, anchor)
+        gradient = self._gradient(middle * trend, anchor)
+        sides = self._sides(middle, middle * shares, gradient, anchor)
         self.C = min(end, C_max) if self.stop == "converged" else 0.0
         if math.isfinite(self.C):
             self.c = self.C * shares
@@ -158,36 +161,36 @@ class Homotopy:
             if basis.can_admit(row):
                 basis.admit()
 
-    def _levels(self, values: Floats, anchor: int) -> Floats:
+    def _gradient(self, values: Floats, anchor: int) -> Floats:
         """y − f with the anchor on its margin, in an order that keeps the digits of a tiny Kc."""
         target = self._unit.target
         return (target - target[anchor]) - (values - values[anchor])
 
-    def _steps_to_events(self, levels: Floats, slopes: Floats) -> Floats:
+    def _steps_to_events(self, gradient: Floats, slopes: Floats) -> Floats:
         """How far C can rise before each row meets the margin or, in the basis, a bound."""
         basis, unit, rows = self._basis, self._unit, self._basis.rows
         room = np.where(slopes > 0, unit.upper, unit.lower) != basis.held
         closing = np.where(room & (np.abs(slopes) > basis.noise), slopes, 0.0)
-        distances = -levels
+        distances = -gradient
 
         rate, lower, upper = basis.rate[rows], unit.lower[rows], unit.upper[rows]
         bounds = np.minimum(np.maximum(rate, lower), upper)
         beyond = rate - bounds
         settled = not closing.any() and (np.abs(slopes) <= basis.noise).all()
-        dust = (_SETTLED_RATE if settled else ROUNDING) * np.abs(basis.rate).sum()
-        moves = (np.abs(beyond) > dust) & (len(rows) > 1)
+        negligible = (_SETTLED_RATE if settled else ROUNDING) * np.abs(basis.rate).sum()
+        moves = (np.abs(beyond) > negligible) & (len(rows) > 1)
         closing[rows], distances[rows] = beyond * moves, self.C * bounds - self.c[rows]
 
-        steps = np.full(len(levels), np.inf)
+        steps = np.full(len(gradient), np.inf)
         np.divide(distances, closing, out=steps, where=closing != 0)
         return np.maximum(steps, 0.0, out=steps)
 
-    def _strayed(self, levels: Floats) -> Stop | None:
+    def _strayed(self, gradient: Floats) -> Stop | None:
         """Why to stop, if some row is on the wrong side of the margin for its c."""
         unit, basis = self._unit, self._basis
-        wrong = np.where(levels > 0, unit.upper, unit.lower) != basis.held
+        wrong = np.where(gradient > 0, unit.upper, unit.lower) != basis.held
         wrong[basis.rows] = True
-        if (worst := np.abs(levels[wrong]).max()) <= _STRAYED * self._tol:
+        if (worst := np.abs(gradient[wrong]).max()) <= _STRAYED * self._tol:
             return None
         rounding = _DRIFT * basis.size_of(self.c) * basis.lengths.max()
         return "precision_limit" if worst <= rounding else "stalled"
@@ -204,28 +207,28 @@ class Homotopy:
             step /= 2
         return step
 
-    def _piece(self, levels: Floats, slopes: Floats, step: float) -> Piece:
+    def _piece(self, gradient: Floats, slopes: Floats, step: float) -> Piece:
         basis, c, anchor = self._basis, self.c, self._basis.rows[0]
         half = min(step / 2, self.C)
-        sides = self._sides(self.C + half, c + half * basis.rate, levels + half * slopes, anchor)
+        sides = self._sides(self.C + half, c + half * basis.rate, gradient + half * slopes, anchor)
         sides[basis.rows] *= abs(sides[anchor])
         intercept = self._unit.target[anchor] - basis.values[anchor] + basis.at_origin(c)
         return Piece(self.C, c, basis.rate, intercept, basis.squared_norm(c), sides)
 
-    def _sides(self, C: float, c: Floats, levels: Floats, anchor: int) -> Labels:
+    def _sides(self, C: float, c: Floats, gradient: Floats, anchor: int) -> Labels:
         """The sign of y − f, with the intercept at the middle of its interval."""
         basis, unit = self._basis, self._unit
-        dust = _TIE * np.abs(c).max()
-        rises, falls = c < C * unit.upper - dust, c > C * unit.lower + dust
+        negligible = _TIE * np.abs(c).max()
+        rises, falls = c < C * unit.upper - negligible, c > C * unit.lower + negligible
         free = rises & falls
         if not free.any():
-            # Bounds closer together than the dust cannot tell their sides apart, so levels do.
-            rises, falls = rises | (~falls & (levels < 0)), falls | (~rises & (levels > 0))
+            # Where both bounds are negligibly far, the gradient tells which one holds.
+            rises, falls = rises | (~falls & (gradient < 0)), falls | (~rises & (gradient > 0))
             if rises.any() and falls.any():
-                levels = levels - (levels[rises].max() + levels[falls].min()) / 2
+                gradient = gradient - (gradient[rises].max() + gradient[falls].min()) / 2
         noise = (_DRIFT * basis.size_of(c)) * (basis.lengths + basis.lengths[anchor])
-        off = (np.abs(levels) > np.minimum(noise, _ON_MARGIN * self._tol)) & ~free
-        return (np.sign(levels) * off).astype(np.int8)
+        off = (np.abs(gradient) > np.minimum(noise, _ON_MARGIN * self._tol)) & ~free
+        return (np.sign(gradient) * off).astype(np.int8)
 
     def _advance(self, step: float, C_max: float, *, must_rise: bool) -> None:
         basis, unit, rows = self._basis, self._unit, self._basis.rows

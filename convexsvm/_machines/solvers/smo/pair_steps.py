@@ -35,21 +35,21 @@ def _curvature(own: float, other: float, between: float) -> float:
 
 
 @njit(inline="always")
-def _highest_rising(levels: Floats, c: Floats, upper: Floats) -> int:
+def _highest_rising(gradient: Floats, c: Floats, upper: Floats) -> int:
     best = _NO_KEY
     for k in range(c.size):
-        best = max(best, _key(levels[k], k) if c[k] < upper[k] else _NO_KEY)
+        best = max(best, _key(gradient[k], k) if c[k] < upper[k] else _NO_KEY)
     return best
 
 
 @njit(inline="always")
 def _partner(
-    i: int, row: Floats, diagonal: Floats, levels: Floats, c: Floats, lower: Floats, goal: float
+    i: int, row: Floats, diagonal: Floats, gradient: Floats, c: Floats, lower: Floats, goal: float
 ) -> int:
     """The row that promises the most gain with row i, or −1 if none violates by over `goal`."""
-    best, violators, level_i, diagonal_i = _NO_KEY, 0, levels[i], diagonal[i]
+    best, violators, level_i, diagonal_i = _NO_KEY, 0, gradient[i], diagonal[i]
     for k in range(c.size):
-        drop = level_i - levels[k]
+        drop = level_i - gradient[k]
         eligible = (c[k] > lower[k]) & (drop > 0)
         gain = drop * drop / _curvature(diagonal_i, diagonal[k], row[k])
         best = max(best, _key(gain, k) if eligible else _NO_KEY)
@@ -60,7 +60,7 @@ def _partner(
 @compiled()
 def take_pair_steps(
     gram: Floats,
-    levels: Floats,
+    gradient: Floats,
     c: Floats,
     lower: Floats,
     upper: Floats,
@@ -68,9 +68,9 @@ def take_pair_steps(
     goal: float,
     most: int,
 ) -> int:
-    """Step until the pair violation is at most `goal`. Overwrites `c` and `levels`.
+    """Step until the pair violation is at most `goal`. Overwrites `c` and `gradient`.
 
-    The pair is that of Fan, Chen and Lin (2005): i has the highest level among the rows that can
+    The pair is that of Fan, Chen and Lin (2005): i has the highest gradient of the rows that can
     rise, and j, among those that can fall, promises the most gain, (gᵢ − gⱼ)² over the curvature.
     Both lie on one side of `split`, and the sides take turns.
     """
@@ -85,21 +85,21 @@ def take_pair_steps(
         if sides == 2:
             start, stop = (0, split) if stop == size else (split, size)
         idle_sides += 1
-        own_levels, own_c = levels[start:stop], c[start:stop]
-        best = _highest_rising(own_levels, own_c, upper[start:stop])
+        own_gradient, own_c = gradient[start:stop], c[start:stop]
+        best = _highest_rising(own_gradient, own_c, upper[start:stop])
         if best == _NO_KEY:
             continue
         i = best & _INDEX_MASK
         row_i = gram[start + i]
         j = _partner(
-            i, row_i[start:stop], diagonal[start:stop], own_levels, own_c, lower[start:stop], goal
+            i, row_i[start:stop], diagonal[start:stop], own_gradient, own_c, lower[start:stop], goal
         )
         if j < 0:
             continue
         i, j = start + i, start + j
 
         room_i, room_j = upper[i] - c[i], c[j] - lower[j]
-        move = (levels[i] - levels[j]) / _curvature(diagonal[i], diagonal[j], row_i[j])
+        move = (gradient[i] - gradient[j]) / _curvature(diagonal[i], diagonal[j], row_i[j])
         size_ij = abs(diagonal[i]) + abs(diagonal[j]) + abs(row_i[j]) + _TINY
         if min(room_i, room_j) == np.inf and move * size_ij > _RUNAWAY:
             continue
@@ -114,6 +114,6 @@ def take_pair_steps(
 
         row_j = gram[j]
         for k in range(size):
-            levels[k] -= rise * row_i[k] - fall * row_j[k]
+            gradient[k] -= rise * row_i[k] - fall * row_j[k]
         steps, idle_sides = steps + 1, 0
     return steps

@@ -16,7 +16,7 @@ import numpy as np
 from convexsvm._base.arrays import EPS, Floats, Indices, smallest
 from convexsvm._base.limits import Limits, Stop
 from convexsvm._kernels.cpu.tiles import add_rows, gather
-from convexsvm._machines.solvers.box_dual import BoxDual, Iterate, Levels
+from convexsvm._machines.solvers.box_dual import BoxDual, Gradient, Iterate
 from convexsvm._machines.solvers.smo.pair_steps import MAX_WORKING_SET, take_pair_steps
 from convexsvm._machines.solvers.smo.row_cache import RowCache
 
@@ -46,7 +46,7 @@ _COARSE_FROM, _COARSE_ERROR, _IDLE_COARSE_RECHECKS = 2e7, 0.02, 2
 # Shrinking copies the active data, so it waits until this share of the rows can go.
 _SHRINK_SHARE = 0.15
 _FEWEST_TO_SHRINK = 384
-# A row on a bound is shrunk once its level is safe from the intercept by this share of the
+# A row on a bound is shrunk once its gradient is safe from the intercept by this share of the
 # violation. LIBSVM's rule is about 0.5, and keeps most rows active until the end.
 _SHRINK_SAFETY = 0.25
 # Shrunk rows are checked each time the error falls by this factor, so that high precision is not
@@ -55,7 +55,7 @@ _RECHECK_REDUCTION = 1e-4
 # SMO has stalled if this many such checks pass without the error on all rows falling by half.
 _IDLE_RECHECKS = 30
 # Rounds add rounding errors to Kc. A violation within this many of them cannot be reduced.
-_ROUNDINGS = 4
+_VIOLATION_ROUNDINGS = 4
 # An absolute tolerance is followed down to this share of the range of f.
 _FINEST_ABSOLUTE = 1e-10
 
@@ -99,42 +99,42 @@ class _State:
         self._all_c[self._rows] = self.c
         return self._all_c
 
-    def errors(self, levels: Levels, tol: float) -> _Errors:
-        if levels.violation == 0:
+    def errors(self, gradient: Gradient, tol: float) -> _Errors:
+        if gradient.violation == 0:
             return _Errors(0.0, 0.0)
-        dual, (low, high) = self.dual, self._widened(levels)
+        dual, (low, high) = self.dual, self._widened(gradient)
         spread = min(dual.unit, max(high - low, dual.least_spread)) or min(dual.unit, 1.0)
         # LIBSVM's tolerance is absolute, which is the stricter where f is large.
         spread = min(spread, max(1.0, spread * _FINEST_ABSOLUTE / tol))
-        return _Errors(levels.violation / spread, dual.relative_gap(levels, self.objective))
+        return _Errors(gradient.violation / spread, dual.relative_gap(gradient, self.objective))
 
-    def is_exhausted(self, levels: Levels, radius: float) -> bool:
+    def is_exhausted(self, gradient: Gradient, radius: float) -> bool:
         """Whether the violation is only rounding, so that further steps would only add to it."""
-        if levels.violation <= _ROUNDINGS * EPS * max(map(abs, levels.extremes)):
+        if gradient.violation <= _VIOLATION_ROUNDINGS * EPS * max(map(abs, gradient.extremes)):
             return True
         # Where β is 0, Kc is itself the rounding error of terms that cancel.
-        noise = _ROUNDINGS * EPS * float(np.abs(self.c).sum()) * radius**2
-        return max(levels.violation, *map(abs, self._widened(levels))) <= noise
+        noise = _VIOLATION_ROUNDINGS * EPS * float(np.abs(self.c).sum()) * radius**2
+        return max(gradient.violation, *map(abs, self._widened(gradient))) <= noise
 
-    def _widened(self, levels: Levels) -> tuple[float, float]:
-        lows, highs = zip(self._extremes, levels.extremes, strict=True)
+    def _widened(self, gradient: Gradient) -> tuple[float, float]:
+        lows, highs = zip(self._extremes, gradient.extremes, strict=True)
         return min(lows), max(highs)
 
-    def take_round(self, levels: Levels, most_steps: int, least_reduction: float) -> int:
+    def take_round(self, gradient: Gradient, most_steps: int, least_reduction: float) -> int:
         if len(self.dual) > _NESTED_FROM and self.dual.operator.cost < _CHEAP:
-            return self._take_nested_rounds(levels, most_steps)
-        dual, working = self.dual, self._choose(levels, self._size)
+            return self._take_nested_rounds(gradient, most_steps)
+        dual, working = self.dual, self._choose(gradient, self._size)
         whole = len(working) == len(dual)
         block = self._whole_block
         if block is None or not whole:
             block = self._cache.block(working)
         self._whole_block = block if whole else None
 
-        before = levels.all[working]
+        before = gradient.all[working]
         after, c = before.copy(), self.c[working]
         lower, upper = dual.lower[working], dual.upper[working]
         reduction = max(_WHOLE_REDUCTION, least_reduction) if whole else _ROUND_REDUCTION
-        goal, split = reduction * levels.violation, dual.split_of(working)
+        goal, split = reduction * gradient.violation, dual.split_of(working)
         steps = take_pair_steps(block, after, c, lower, upper, split, goal, most_steps)
 
         change = c - self.c[working]
@@ -149,13 +149,13 @@ class _State:
             self._working = working[(lower < c) & (c < upper)]
         return steps
 
-    def _take_nested_rounds(self, levels: Levels, most_steps: int) -> int:
+    def _take_nested_rounds(self, gradient: Gradient, most_steps: int) -> int:
         """One round whose working set is too large for a block, and so has rounds of its own."""
-        dual, working = self.dual, np.sort(self._choose(levels, _NESTED_FROM // 2))
+        dual, working = self.dual, np.sort(self._choose(gradient, _NESTED_FROM // 2))
         inner = _State(dual[working], self.c[working], self.values[working], cache_size=0)
-        before, goal, steps = inner.objective, _ROUND_REDUCTION * levels.violation, 0
+        before, goal, steps = inner.objective, _ROUND_REDUCTION * gradient.violation, 0
         while steps < most_steps:
-            own = inner.dual.levels(inner.c, inner.values)
+            own = inner.dual.gradient(inner.c, inner.values)
             if own.violation <= goal:
                 break
             if not (taken := inner.take_round(own, most_steps - steps, _ROUND_REDUCTION)):
@@ -171,30 +171,32 @@ class _State:
         self._working = working[inner.dual.free(inner.c)]
         return steps
 
-    def _choose(self, levels: Levels, size: int) -> Indices:
+    def _choose(self, gradient: Gradient, size: int) -> Indices:
         """The free rows of the last round, and violators from both ends of the gradient."""
         dual = self.dual
-        if len(dual) <= max(size * _WHOLE_UP_TO, min(2 * levels.free_rows, MAX_WORKING_SET)):
+        if len(dual) <= max(size * _WHOLE_UP_TO, min(2 * gradient.free_rows, MAX_WORKING_SET)):
             return np.arange(len(dual))
         chosen = self._working[: size // 2]
-        ends = [(keys, part) for keys in (-levels.rising, levels.falling) for part in dual.parts]
+        ends = [
+            (keys, part) for keys in (-gradient.rising, gradient.falling) for part in dual.parts
+        ]
         for done, (keys, part) in enumerate(ends):
             keys[chosen] = np.inf
             places = (size - len(chosen)) // (len(ends) - done)
             chosen = np.concatenate([part.start + _spread(keys[part], places), chosen])
         return chosen[np.argsort(chosen >= dual.split, kind="stable")] if dual.split else chosen
 
-    def shrink(self, levels: Levels) -> bool:
+    def shrink(self, gradient: Gradient) -> bool:
         """Drop the rows that sit firmly on a bound, if there are enough of them."""
         if len(self.c) <= _FEWEST_TO_SHRINK:
             return False
-        intercept, safety = self.dual.intercept(levels), _SHRINK_SAFETY * levels.violation
-        needed = (levels.rising >= intercept - safety) | (levels.falling <= intercept + safety)
+        intercept, safety = self.dual.intercept(gradient), _SHRINK_SAFETY * gradient.violation
+        needed = (gradient.rising >= intercept - safety) | (gradient.falling <= intercept + safety)
         kept = np.flatnonzero(needed)
         if len(kept) > (1 - _SHRINK_SHARE) * len(needed):
             return False
         self.all_c()
-        self.is_exact, self._extremes = False, self._widened(levels)
+        self.is_exact, self._extremes = False, self._widened(gradient)
         self._working = np.searchsorted(kept, self._working[needed[self._working]])
         self.dual, self._rows = self.dual[kept], self._rows[kept]
         self.c, self.values = self.c[kept], self.values[kept]
@@ -269,15 +271,15 @@ def smo(
     stop: Stop | None = None
     blocked = False
     while stop is None:
-        levels = state.dual.levels(state.c, state.values)
-        errors = state.errors(levels, tol)
+        gradient = state.dual.gradient(state.c, state.values)
+        errors = state.errors(gradient, tol)
         limits.show_gap(errors.gap)
         on_active.note(errors)
         if state.is_exact:
             on_all.note(errors)
         error = max(errors)
-        exhausted = state.is_exhausted(levels, radius)
-        stuck = blocked or on_active.idle > patience(levels.free_rows)
+        exhausted = state.is_exhausted(gradient, radius)
+        stuck = blocked or on_active.idle > patience(gradient.free_rows)
         aim = tol if state.is_exact else max(_AHEAD_OF_CHECK * tol, recheck_at)
 
         if (not state.is_exact and (exhausted or error <= aim)) or (state.is_coarse and stuck):
@@ -293,11 +295,11 @@ def smo(
         elif exhausted or stuck or on_all.idle > _IDLE_RECHECKS:
             stop = "stalled"
         elif not (stop := limits.reached()):
-            if shrinking and state.shrink(levels):
-                levels = state.dual.levels(state.c, state.values)
+            if shrinking and state.shrink(gradient):
+                gradient = state.dual.gradient(state.c, state.values)
             # A round on all active rows need not go further than the next check asks.
             enough = min(_AHEAD_OF_CHECK * max(aim, tol) / error, _ROUND_REDUCTION)
-            steps = state.take_round(levels, limits.steps_left(_ROUND_STEPS), enough)
+            steps = state.take_round(gradient, limits.steps_left(_ROUND_STEPS), enough)
             limits.spend(steps)
             on_active.idle += steps
             blocked = not steps

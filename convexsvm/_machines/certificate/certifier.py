@@ -79,8 +79,8 @@ class Assessment:
         return max(self.error, self.certificate.rounding_floor)
 
 
-class Judge(ABC):
-    """Judges candidates for one problem, from its data alone."""
+class Certifier(ABC):
+    """Makes the certificates of candidates for one problem, from its data alone."""
 
     def __init__(
         self,

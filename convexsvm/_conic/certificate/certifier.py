@@ -15,7 +15,7 @@ from convexsvm._base.arrays import EPS, Floats, typical
 from convexsvm._conic.certificate.repair import repaired
 from convexsvm._conic.cones import planes, violations
 from convexsvm._conic.program import Point, Program
-from convexsvm._conic.units import judging_units, objective_size, quotient, shares
+from convexsvm._conic.units import certificate_units, objective_size, quotient, shares
 from convexsvm._results.certificate import Certificate
 from convexsvm._results.verdict import Finding, certify, ratio, worst_finding
 
@@ -37,7 +37,7 @@ class Mismatch:
 
 
 @dataclass(frozen=True)
-class ProgramJudge:
+class ProgramCertifier:
     """`sense` is −1 if the model maximises, and the namers put a row or a column into words."""
 
     program: Program
@@ -54,7 +54,7 @@ class ProgramJudge:
             return self._assess(point, extra_floor, mismatch or Mismatch())
 
     def _assess(self, point: Point, extra_floor: float, mismatch: Mismatch) -> Certificate:
-        program, units = self.program, judging_units(self.program, point)
+        program, units = self.program, certificate_units(self.program, point)
         upper, lower = self._upper_bound(point, units), self._lower_bound(point, units)
         value = program.value(point.x)
         size = self._size([value, upper, lower])
