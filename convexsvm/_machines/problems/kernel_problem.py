@@ -46,8 +46,8 @@ class Borrowed:
 class KernelProblem(DataProblem):
     """A problem in f(x) = h(x)ᵀβ + b, where h is known through a kernel.
 
-    The solvers, the certificate and the pipeline never ask for a problem's class. What they need
-    to know of it, it tells them through the private members of this class and its subclasses.
+    The solvers, the certificate and the pipeline ask only whether it is a margin problem or a
+    `StandardProblem`. It tells them the rest through the private members of its class.
     """
 
     kernel: Kernel = Linear()  # noqa: RUF009 (frozen, so it can be shared)
