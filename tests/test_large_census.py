@@ -29,7 +29,8 @@ SOUND = [
 ]
 ROUTES = ["shrinking", "working sets", "float32 steps", "interior point"]
 # Cheap cases that hold every kind, shape and route between them. 93 has an optimum with β = 0.
-QUICK = [*range(10), 12, 37, 62, 75, 93]
+# Case 0 has a floor near tol, so whether it is certified depends on the BLAS. 13 is of its kind.
+QUICK = [*range(10), 12, 13, 37, 62, 75, 93]
 
 
 @pytest.fixture
