@@ -81,6 +81,13 @@ def factor(operator: KernelOperator, max_rank: int, *, shifted: bool) -> Floats 
     return columns[:rank].T if rank else np.zeros((len(operator), 1))
 
 
+def whole_factor(operator: KernelOperator, *, shifted: bool) -> Floats:
+    """`factor`, with as many columns as it needs."""
+    F = factor(operator, len(operator), shifted=shifted)
+    assert F is not None
+    return F
+
+
 def _smallest_eigenvalue(matrix: Floats) -> float:
     return float(interruptibly(lambda: np.linalg.eigvalsh(matrix))[0])
 

@@ -18,7 +18,6 @@ from convexsvm._conic.program import Point
 from convexsvm._conic.reduction.agreement import Agreement
 from convexsvm._conic.reduction.canonical import Reduced, reduce
 from convexsvm._kernels.formulas import Precomputed
-from convexsvm._machines.problems.margin import BinaryProblem
 from convexsvm._machines.problems.nu import OneClass
 from convexsvm._modeling.dual_function import DualFunction
 from convexsvm._modeling.primal_function import PrimalFunction
@@ -250,7 +249,9 @@ class ChangedModel:
         return replace(no_function(why), error=function.error if self._truncation else 0.0)
 
     def _weights(self, alpha: Floats) -> Floats:
-        return alpha[:, 0] - alpha[:, 1] if alpha.ndim == 2 else alpha * self._signs
+        if alpha.ndim == 2:
+            return alpha[:, 0] - alpha[:, 1]
+        return alpha * self.problem._y[self.problem._present]
 
     @cached_property
     def _dual(self) -> DualFunction:
@@ -270,12 +271,6 @@ class ChangedModel:
             if key is not None:
                 keys[name] = key
         return keys
-
-    @cached_property
-    def _signs(self) -> Floats:
-        problem = self.problem
-        binary = isinstance(problem, BinaryProblem)
-        return problem.signs[problem._present] if binary else np.ones(len(problem._present))
 
     @cached_property
     def _readout(self) -> Readout:

@@ -19,10 +19,15 @@ from convexsvm._base.arrays import (
     squared_norms,
 )
 from convexsvm._base.threads import thread_count
-from convexsvm._kernels.definiteness import factor, is_semidefinite, rounding_allowance
+from convexsvm._kernels.definiteness import (
+    is_semidefinite,
+    rounding_allowance,
+    whole_factor,
+)
 from convexsvm._kernels.formulas import Kernel, Linear, Polynomial, Precomputed
 from convexsvm._kernels.operator import KernelOperator
 from convexsvm._machines.certificate.certifier import Certifier
+from convexsvm._machines.pipeline.least_slack import identical_rows
 
 # Pivoted Cholesky leaves errors of up to one allowance, and the product HHᵀ adds its own.
 _FACTOR_ALLOWANCES = 8
@@ -216,17 +221,11 @@ def _factored(
     first, numbers = distinct(table[places])
     operator = operator[first]
     with np.errstate(all="ignore"):
-        H = _factor(operator, shifted=False)
+        H = whole_factor(operator, shifted=False)
         if kernel._psd_by_construction or not may_shift or _reproduces(H, operator):
             return Features(kernel, table, places, H[numbers], None, operator.precision)
-    H = _factor(operator, shifted=True)[numbers]
+    H = whole_factor(operator, shifted=True)[numbers]
     return Features(kernel, table, places, H, int(squared_norms(H).argmin()), operator.precision)
-
-
-def _factor(operator: KernelOperator, shifted: bool) -> Floats:
-    H = factor(operator, len(operator), shifted=shifted)
-    assert H is not None  # the rank was not limited
-    return H
 
 
 def _reproduces(H: Floats, operator: KernelOperator) -> bool:
@@ -237,6 +236,5 @@ def _reproduces(H: Floats, operator: KernelOperator) -> bool:
 
 def distinct(rows: Matrix) -> tuple[Indices, Indices]:
     """The first of each set of equal rows, and for each row the number of its set."""
-    seen: dict[bytes, int] = {}
-    numbers = np.array([seen.setdefault(key, len(seen)) for key in row_bytes(rows)])
+    numbers = identical_rows(rows)
     return np.unique(numbers, return_index=True)[1], numbers

@@ -15,7 +15,7 @@ from cvxpy.atoms.quad_form import QuadForm
 from convexsvm._base.arrays import EPS, Indices, Matrix, typical
 from convexsvm._conic.model import Model
 from convexsvm._conic.reduction.trees import substituted, with_args
-from convexsvm._kernels.definiteness import factor, is_semidefinite
+from convexsvm._kernels.definiteness import is_semidefinite, whole_factor
 from convexsvm._kernels.supplied import GramOperator
 
 
@@ -84,7 +84,7 @@ def _factor(P: Matrix) -> Matrix:
     parts = [identity[:, np.flatnonzero(np.diff(P.indptr) == 1)]]
     if coupled.size:
         block = P[coupled][:, coupled].toarray() / np.outer(roots[coupled], roots[coupled])
-        triangle = factor(GramOperator(block, 1), len(block), shifted=False)
+        triangle = whole_factor(GramOperator(block, 1), shifted=False)
         parts.append(identity[:, coupled] @ sp.csc_array(triangle))
     return sp.diags_array(roots) @ sp.hstack(parts, format="csc")
 

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from convexsvm._base.inputs import is_dask
 from convexsvm._kernels.dask.link import Link
+from convexsvm._kernels.dask.shards import stacked
 
 # A sum may run in another order the second time. That changes it by far less than this share.
 _SAME_VALUE = 1e-6
@@ -156,7 +157,7 @@ def _joined(*band: Any) -> Any:
 
 def _stacked(*blocks: Any) -> Any:
     if any(map(sp.issparse, blocks)):
-        return sp.vstack([sp.csr_array(block) for block in blocks])
+        return stacked(list(blocks))
     # An empty block may be of another type, which would change that of the labels.
     arrays = [np.asanyarray(block) for block in blocks if len(block)] or [np.asarray(blocks[0])]
     return (np.ma if any(map(np.ma.is_masked, arrays)) else np).concatenate(arrays)

@@ -15,7 +15,11 @@ from convexsvm._base.arrays import Floats, Matrix, dense, squared_norms
 from convexsvm._conic.backend import Report, Settings, guarded, run
 from convexsvm._conic.model import Model
 from convexsvm._kernels.cpu.inner_product import LinearOperator
-from convexsvm._kernels.definiteness import describe_indefinite, factor, is_semidefinite
+from convexsvm._kernels.definiteness import (
+    describe_indefinite,
+    is_semidefinite,
+    whole_factor,
+)
 from convexsvm._machines.certificate.certifier import Certifier
 from convexsvm._machines.formulations import margin, standard
 from convexsvm._machines.formulations.data import MachineData
@@ -146,6 +150,4 @@ def _kernel_factor(certifier: Certifier) -> Floats:
     """H on the rows of positive weight. A kernel that had to be checked gets a shifted origin."""
     problem, rows = certifier.problem, certifier.problem._present
     shifted = problem._free_origin and not problem.kernel._psd_by_construction
-    H = factor(certifier.operator[rows], len(rows), shifted=shifted)
-    assert H is not None  # the rank was not limited
-    return H
+    return whole_factor(certifier.operator[rows], shifted=shifted)
