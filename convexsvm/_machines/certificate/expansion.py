@@ -32,9 +32,8 @@ class Expansion:
     repair_along: float  # βᵀ(β − β̂)
     errors: Floats  # the rounding error of each value
     alpha_noise: float  # how far `values` move if every α moves in its last digit
-    imbalance_effect: float = (
-        0.0  # the range of what the error in Σαᵢyᵢ adds to `values`, for a kernel
-    )
+    # The range of what the error in Σαᵢyᵢ adds to `values`, for a kernel.
+    imbalance_effect: float = 0.0
     coef: Floats | None = None  # β, for the linear kernel
     mismatch: float = 0.0  # ‖β − Σαᵢyᵢxᵢ‖
     mismatch_noise: float = 0.0  # how far Σαᵢyᵢxᵢ moves if every α moves in its last digit

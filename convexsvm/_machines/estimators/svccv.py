@@ -175,7 +175,7 @@ class SVCCV(ScoreByBlocks, ClassifierMixin, Estimator):
             self.best_params_ = dict(candidates[best])
             self.best_score_ = float(results["mean_test_score"][best])
             self.C_, self.gamma_ = candidates[best]["C"], candidates[best].get("gamma")
-            self._certifier(candidates, scored, refit)
+            self._keep_worst_certificate(candidates, scored, refit)
         return self
 
     @property
@@ -272,7 +272,7 @@ class SVCCV(ScoreByBlocks, ClassifierMixin, Estimator):
             folds.append((train, test))
         return folds
 
-    def _certifier(
+    def _keep_worst_certificate(
         self, candidates: list[dict[str, Any]], scored: np.ndarray, refit: Sequence[Fit]
     ) -> None:
         """Keep the worst certificate of the folds, and warn once for them and for the refit."""

@@ -47,9 +47,9 @@ def _partner(
     i: int, row: Floats, diagonal: Floats, gradient: Floats, c: Floats, lower: Floats, goal: float
 ) -> int:
     """The row that promises the most gain with row i, or −1 if none violates by over `goal`."""
-    best, violators, level_i, diagonal_i = _NO_KEY, 0, gradient[i], diagonal[i]
+    best, violators, gradient_i, diagonal_i = _NO_KEY, 0, gradient[i], diagonal[i]
     for k in range(c.size):
-        drop = level_i - gradient[k]
+        drop = gradient_i - gradient[k]
         eligible = (c[k] > lower[k]) & (drop > 0)
         gain = drop * drop / _curvature(diagonal_i, diagonal[k], row[k])
         best = max(best, _key(gain, k) if eligible else _NO_KEY)
